@@ -1,0 +1,66 @@
+cmake_minimum_required(VERSION 3.22)
+project(axfuse VERSION 0.1.0 LANGUAGES C CXX)
+
+option(AXFUSE_PYTHON "Build the Python extension" OFF)
+option(AXFUSE_TESTS "Build the C++ tests" ON)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+# The hot loops are generated at run time, so the compiler itself gains nothing from -O3's longer build.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -ffunction-sections -fdata-sections)
+
+include(cmake/llvm.cmake)
+find_package(fmt 8 REQUIRED)
+find_package(Threads REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/(bindings|target/cpu)/")
+file(GLOB cpu_sources CONFIGURE_DEPENDS src/target/cpu/*.cpp)
+
+add_library(axfuse_headers INTERFACE)
+target_include_directories(axfuse_headers INTERFACE src)
+target_link_libraries(axfuse_headers INTERFACE fmt::fmt-header-only)
+
+# Only this target can see LLVM's headers.
+add_library(axfuse_cpu OBJECT ${cpu_sources})
+target_link_libraries(axfuse_cpu PRIVATE axfuse_headers)
+target_include_directories(axfuse_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_precompile_headers(axfuse_cpu PRIVATE <llvm/IR/IRBuilder.h> <fmt/format.h>)
+
+add_library(axfuse STATIC ${sources} $<TARGET_OBJECTS:axfuse_cpu>)
+target_link_libraries(axfuse PUBLIC axfuse_headers PRIVATE ${axfuse_llvm_libraries} Threads::Threads ${CMAKE_DL_LIBS})
+target_precompile_headers(axfuse PRIVATE <fmt/format.h> <algorithm> <functional> <map> <optional> <set> <variant>)
+
+if(AXFUSE_PYTHON)
+  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
+                  OUTPUT_STRIP_TRAILING_WHITESPACE)
+  find_package(nanobind CONFIG REQUIRED)
+  find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+  file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
+  nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
+  target_include_directories(_native SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
+  target_link_libraries(_native PRIVATE axfuse)
+  # Hiding LLVM's symbols lets this copy live beside Triton's.
+  target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
+  install(TARGETS _native LIBRARY DESTINATION axfuse)
+endif()
+
+if(AXFUSE_TESTS)
+  enable_testing()
+  find_package(GTest REQUIRED)
+  file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
+  add_executable(axfuse_tests ${test_sources})
+  target_link_libraries(axfuse_tests PRIVATE axfuse GTest::gtest_main)
+  target_precompile_headers(axfuse_tests PRIVATE <gtest/gtest.h> <fmt/format.h>)
+  add_test(NAME axfuse_tests COMMAND axfuse_tests)
+endif()

@@ -1,0 +1,190 @@
+"""Walks an ATen graph and hands its nodes to the compiler."""
+
+import contextlib
+import dataclasses
+import functools
+import operator
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.fx import GraphModule, map_arg
+from torch.fx import Node as FxNode
+
+from axfuse import _torch_private as private
+from axfuse._native import Builder, Compiler, Executable, InternalError, Node
+from axfuse._operators import NotLoweredError, Operators, is_view, name_of
+from axfuse._report import Fallback, Kernel, Refusal, Report
+from axfuse._sizes import UnknownSizeError
+from axfuse._values import TensorValue, Values
+
+aten = torch.ops.aten
+
+# Python's own bindings parse arguments several times faster than the generic entry of an operator.
+_FAST_BINDINGS: dict[Any, Callable[..., Any]] = {
+    aten.mm.default: torch.mm,
+    aten.bmm.default: torch.bmm,
+    aten.addmm.default: torch.addmm,
+    aten.baddbmm.default: torch.baddbmm,
+    aten.convolution.default: torch.convolution,
+}
+_TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
+
+
+@dataclasses.dataclass
+class CompiledGraph:
+    executable: Executable
+    report: Report
+
+
+def compile_graph(module: GraphModule, compiler: Compiler) -> CompiledGraph:
+    return _Walker(module, compiler).compile()
+
+
+class _Walker:
+    def __init__(self, module: GraphModule, compiler: Compiler) -> None:
+        self._module = module
+        self._compiler = compiler
+        self._builder = Builder(compiler)
+        self._values = Values(compiler, self._builder)
+        self._operators = Operators(self._builder, self._values)
+        self._environment: dict[FxNode, Any] = {}
+        self._fallbacks: dict[int, Fallback] = {}
+        self._report = Report()
+
+    def compile(self) -> CompiledGraph:
+        graph = self._module.graph
+        self._add_inputs(graph.find_nodes(op="placeholder"))
+        body = [node for node in graph.nodes if node.op not in ("placeholder", "output")]
+        writes: list[FxNode] = []
+        while body and body[-1].target is aten.copy_.default and body[-1].args[0].op == "placeholder":
+            writes.insert(0, body.pop())
+        # Recomputing a value later is only safe while nothing changes in place.
+        store_everything = any(map(_mutates, body))
+        for node in sorted(body, key=lambda node: node.op != "get_attr"):
+            self._begin(node)
+            try:
+                self._environment[node] = self._add(node, store_everything)
+            except InternalError as error:
+                raise InternalError(f"{error}\nwhile lowering {node.format_node()} {_location(node)}") from None
+        self._environment |= {write: self._environment[write.all_input_nodes[0]] for write in writes}
+        result = self._values.for_pytorch(self._look_up(graph.output_node().args[0]))
+        self._add_writes(writes)
+
+        executable, explanation = self._builder.compile(result)
+        self._report.graphs.append(explanation.graph)
+        self._report.kernels += [Kernel(k.name, tuple(k.operators), k.listing) for k in explanation.kernels]
+        self._report.refusals += [Refusal(r.producer, r.consumer, r.reason) for r in explanation.refusals]
+        self._report.fallbacks += [self._fallbacks[call] for call in explanation.host_calls if call in self._fallbacks]
+        return CompiledGraph(executable, self._report)
+
+    def _begin(self, node: FxNode) -> None:
+        name = name_of(node.target) if isinstance(node.target, private.OpOverload) else node.name
+        self._builder.begin(name, _location(node))
+
+    def _look_up(self, value: Any) -> Any:
+        return map_arg(value, self._environment.__getitem__)
+
+    def _add_inputs(self, inputs: Sequence[FxNode]) -> None:
+        # The program reads the integers first.
+        self._values.sizes.define([node.meta.get("val") for node in inputs])
+        for node in inputs:
+            self._begin(node)
+            self._environment[node] = self._values.receive(node.meta.get("val"), self._builder.input)
+
+    def _add(self, node: FxNode, store_everything: bool) -> Any:
+        if node.op == "get_attr":
+            return self._add_attribute(node, operator.attrgetter(str(node.target))(self._module))
+        args, kwargs = self._look_up(node.args), self._look_up(node.kwargs)
+        if node.target is operator.getitem and isinstance(args[0], list):
+            return args[0][args[1]]
+        if isinstance(traced := node.meta.get("val"), torch.SymInt) and not private.defines_sizes(node):
+            with contextlib.suppress(UnknownSizeError):
+                return self._values.sizes.of(traced)
+        if node.target is torch.ops.higher_order.cond:
+            branches = [self._compile_branch(branch) for branch in args[1:3]]
+            return self._call(node, _choose_branch, (args[0], *branches, args[3]), {}, None)
+        if not isinstance(node.target, private.OpOverload):
+            return self._call(node, node.target, args, kwargs, "no lowering")
+        try:
+            value = self._operators.lower(node, node.target, args, kwargs)
+        except NotLoweredError as refusal:
+            entry = _FAST_BINDINGS.get(node.target) or private.fastest_entry(node.target)
+            return self._call(node, entry, args, kwargs, str(refusal))
+        for result in (value if isinstance(value, list) else [value]) if store_everything else ():
+            if result is not None and result.base is None:
+                result.node = self._builder.materialize(result.node)
+        return value
+
+    def _add_attribute(self, node: FxNode, value: Any) -> Any:
+        if not self._values.is_native(value):
+            return value
+        add = functools.partial(self._builder.external, operator.getitem, ((value,), 0), {}, aliases=True)
+        return self._values.receive(value, lambda kind: add(kind)[0])
+
+    def _compile_branch(self, branch: GraphModule) -> Executable:
+        compiled = compile_graph(branch, self._compiler)
+        self._report.extend(compiled.report)
+        return compiled.executable
+
+    def _call(self, node: FxNode, function: Any, args: Any, kwargs: Any, reason: str | None) -> Any:
+        """Leaves a node to Python. With a reason, one that computes on tensors is reported as a fallback."""
+        args, kwargs = self._values.for_pytorch(args), self._values.for_pytorch(kwargs)
+        symbol_count = self._values.sizes.symbol_count
+        op = node.target if isinstance(node.target, private.OpOverload) else None
+        source = node.all_input_nodes[0] if node.target is operator.getitem else node
+        aliases = not isinstance(source.target, private.OpOverload) or is_view(source.target) or _mutates(source)
+
+        def add(kind: Any) -> Node:
+            is_random = op is not None and torch.Tag.nondeterministic_seeded in op.tags
+            defines = private.defines_sizes(source) or self._values.sizes.symbol_count > symbol_count
+            ordered = defines or is_random or node.is_impure() or (not node.users and source is node)
+            held, call = self._builder.external(function, args, kwargs, kind, ordered, _mutates(node), aliases)
+            if reason is not None and source is node and _touches_tensors(node):
+                self._fallbacks[call] = Fallback(str(node.target), reason, _location(node))
+            return held
+
+        return self._values.receive(node.meta.get("val"), add)
+
+    def _add_writes(self, writes: Sequence[FxNode]) -> None:
+        """Every new value is computed before any input changes."""
+        stores, others = [], []
+        for write in writes:
+            self._begin(write)
+            target, source = self._look_up(write.args[:2])
+            if isinstance(target, TensorValue) and isinstance(source, TensorValue):
+                (value,) = self._operators.lower_call("copy", {"src": source}, [target.traced])
+                stores.append((write, target.node, self._builder.materialize(value.node)))
+            else:
+                others.append(self._values.for_pytorch((target, source)))
+        for write, target, value in stores:
+            self._begin(write)
+            self._builder.store(target, value)
+        for arguments in others:
+            self._builder.external(torch.Tensor.copy_, arguments, {}, None, mutates=True)
+
+
+def _choose_branch(condition: Any, when_true: Executable, when_false: Executable, operands: Sequence[Any]) -> Any:
+    return (when_true if condition else when_false)(list(operands))
+
+
+def _mutates(node: FxNode) -> bool:
+    return isinstance(node.target, private.OpOverload) and private.schema_of(node.target).is_mutable
+
+
+def _touches_tensors(node: FxNode) -> bool:
+    values = [other.meta.get("val") for other in (node, *node.all_input_nodes)]
+    return any(isinstance(value, torch.Tensor | list | tuple) for value in values)
+
+
+def _location(node: FxNode) -> str:
+    return _innermost_user_line(node.meta.get("stack_trace") or "")
+
+
+@functools.lru_cache(maxsize=1024)
+def _innermost_user_line(stack: str) -> str:
+    frames = re.findall(r'File "(.+)", line (\d+)', stack)
+    own = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)] or frames
+    return f"{os.path.basename(own[-1][0])}:{own[-1][1]}" if own else ""

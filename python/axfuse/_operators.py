@@ -1,0 +1,118 @@
+"""Hands one ATen operator to the compiler's lowering rules."""
+
+import operator
+from typing import Any
+
+import torch
+from torch.fx import Node as FxNode
+
+from axfuse import _torch_private as private
+from axfuse._native import Builder, lowered_operators
+from axfuse._sizes import UnknownSizeError
+from axfuse._values import Opaque, TensorValue, Values
+
+_LOWERED = frozenset(lowered_operators())
+
+# A `_foreach_` operator is its namesake on each element, with other argument names.
+_FOREACH_NAMESAKES = {"clamp_min": "maximum", "clamp_max": "minimum", "norm": "linalg_vector_norm"}
+_FOREACH_ARGUMENTS = {"tensors1": "end", "weights": "weight", "scalar": "other", "scalars": "other"}
+
+
+class NotLoweredError(Exception):
+    """The operator is left to PyTorch; the message says why."""
+
+
+def name_of(op: private.OpOverload) -> str:
+    return private.schema_of(op).name.partition("::")[2]
+
+
+def is_view(op: private.OpOverload) -> bool:
+    return op.is_view or name_of(op) in ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
+
+
+class Operators:
+    def __init__(self, builder: Builder, values: Values) -> None:
+        self._builder = builder
+        self._values = values
+
+    def lower(self, node: FxNode, op: private.OpOverload, args: Any, kwargs: Any) -> Any:
+        name = name_of(op)
+        if op.namespace not in ("aten", "prims") or (op.namespace == "prims") != (name == "convert_element_type"):
+            raise NotLoweredError("no lowering")
+        arguments = _by_name(op, args, kwargs)
+        traced = node.meta.get("val")
+        try:
+            if name.startswith("_foreach_"):
+                return self._lower_each(name.removeprefix("_foreach_"), arguments, traced)
+            if not isinstance(traced, list | tuple):
+                return self.lower_call(name, arguments, [traced], is_view(op))[0]
+            wanted = [result if _is_used(node, k) else None for k, result in enumerate(traced)]
+            return self.lower_call(name, arguments, wanted, is_view(op))
+        except UnknownSizeError as error:
+            raise NotLoweredError(str(error)) from None
+
+    def lower_call(self, name: str, arguments: dict[str, Any], results: list[Any], view: bool = False) -> list[Any]:
+        if name not in _LOWERED:
+            raise NotLoweredError("no lowering")
+        if arguments.get("pin_memory"):
+            raise NotLoweredError("the result is pinned")
+        plain = {key: _for_lowering(value) for key, value in arguments.items()}
+        base = (arguments["self"].base or arguments["self"]) if view else None
+        types = [None if result is None else self._type_of(result, base) for result in results]
+        if base is not None and name == "as_strided":
+            plain |= self._whole_storage(base, arguments, results[0])
+        nodes = self._builder.lower(name, plain, types, torch.get_default_dtype())
+        if isinstance(nodes, str):
+            raise NotLoweredError(nodes)
+        return [node and TensorValue(node, result, base) for node, result in zip(nodes, results, strict=True)]
+
+    def _type_of(self, result: Any, base: TensorValue | None) -> Any:
+        if not self._values.is_native(result):
+            raise NotLoweredError("the result is not a dense CPU tensor of a native type")
+        shape, strides = self._values.sizes.of_all(result.shape), self._values.sizes.of_all(result.stride())
+        if base is not None:
+            self._values.offset_from(base, result)
+            if result.dtype != base.traced.dtype:
+                raise NotLoweredError("the view changes the type")
+        elif 0 not in shape and any(stride == 0 and size != 1 for size, stride in zip(shape, strides, strict=True)):
+            raise NotLoweredError("the result's elements overlap")
+        return result.dtype, shape
+
+    def _whole_storage(self, base: TensorValue, arguments: dict[str, Any], result: torch.Tensor) -> dict[str, Any]:
+        if arguments["storage_offset"] is not None and base.held is base.node:
+            raise NotLoweredError("the offset counts from the start of a storage that PyTorch laid out")
+        return {
+            "self": base.node,
+            "base_stride": self._values.sizes.of_all(base.traced.stride()),
+            "storage_offset": self._values.offset_from(base, result),
+        }
+
+    def _lower_each(self, name: str, arguments: dict[str, Any], results: Any) -> list[Any]:
+        renamed = _FOREACH_ARGUMENTS | ({"scalars": "value"} if name.startswith("addc") else {})
+        if isinstance(arguments.get("scalars"), TensorValue):
+            raise NotLoweredError("the scalars come in a tensor")
+        lowered = []
+        for k, result in enumerate(results):
+            one = {renamed.get(key, key): v[k] if isinstance(v, list | tuple) else v for key, v in arguments.items()}
+            if name in ("add", "sub"):
+                one.setdefault("alpha", 1)
+            lowered += self.lower_call(_FOREACH_NAMESAKES.get(name, name), one, [result])
+        return lowered
+
+
+def _by_name(op: private.OpOverload, args: Any, kwargs: Any) -> dict[str, Any]:
+    parameters = private.schema_of(op).arguments
+    defaults = {parameter.name: parameter.default_value for parameter in parameters}
+    return defaults | {parameter.name: value for parameter, value in zip(parameters, args, strict=False)} | kwargs
+
+
+def _is_used(node: FxNode, position: int) -> bool:
+    return any(user.target is not operator.getitem or user.args[1] == position for user in node.users)
+
+
+def _for_lowering(value: Any) -> Any:
+    if isinstance(value, Opaque):
+        raise NotLoweredError("an argument is not a dense CPU tensor of a native type, nor a number known in advance")
+    if isinstance(value, list | tuple):
+        return [_for_lowering(item) for item in value]
+    return value.node if isinstance(value, TensorValue) else value

@@ -1,0 +1,138 @@
+"""Every use of a private PyTorch name, so that a new release can break only this file."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import sympy
+import torch
+import torch._dynamo
+import torch._dynamo.utils
+from torch._C._dynamo import guards
+from torch._decomp import get_decompositions
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.descriptors import PlainAOTInput, PlainAOTOutput
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._guards import TracingContext
+from torch._ops import OpOverload
+from torch.fx import GraphModule, Node
+from torch.utils._sympy import functions
+
+__all__ = ["OpOverload", "get_decompositions"]
+
+# The extension reads these.
+empty_strided = guards._empty_strided_cpu
+increment_versions = torch._C._increment_version
+PROFILER_STATE = vars(torch.autograd.profiler)
+PROFILER_FLAG = "_is_profiler_enabled"
+
+
+def with_strides(tensor: torch.Tensor, strides: Sequence[int]) -> torch.Tensor:
+    copy = torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device=tensor.device)
+    # Along a broadcast axis all positions are one element, which may be written only once.
+    first = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in strides)
+    copy[first].copy_(tensor.detach()[first])
+    return copy
+
+
+reinterpret = guards._reinterpret_tensor
+"""(tensor, sizes, strides, offset from the tensor's own) to a tensor over the same memory."""
+
+FLOOR_DIVISIONS = (functions.FloorDiv,)
+REMAINDERS = (functions.Mod, functions.PythonMod, sympy.Mod)
+MINIMA = (functions.Min, sympy.Min)
+MAXIMA = (functions.Max, sympy.Max)
+
+
+def schema_of(op: OpOverload) -> torch.FunctionSchema:
+    return op._schema
+
+
+def fastest_entry(op: OpOverload) -> Callable[..., Any]:
+    return op._op
+
+
+def is_plain_memory(tensor: torch.Tensor) -> bool:
+    """Whether the elements are just what a dense CPU storage holds."""
+    lazy = tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
+    return tensor.device.type == "cpu" and tensor.layout == torch.strided and not tensor.is_nested and not lazy
+
+
+def expression_of(size: torch.SymInt) -> sympy.Expr:
+    return size.node.expr
+
+
+def describe_expression(size: torch.SymInt, expression: sympy.Expr) -> tuple[int | None, int | None, int | None]:
+    """The traced value and the bounds of a part of `size`, each where it is known."""
+    environment = size.node.shape_env
+    bounds = environment.bound_sympy(expression)
+    traced = expression.xreplace(environment.backed_var_to_val)
+    hint, low, high = (int(x) if isinstance(x, sympy.Integer) else None for x in (traced, bounds.lower, bounds.upper))
+    return hint, low, high
+
+
+GraphCompiler = Callable[[GraphModule, Sequence[Any]], Callable[..., Any]]
+
+
+def trace_through_autograd(
+    module: GraphModule,
+    example_inputs: Sequence[Any],
+    compile_training: GraphCompiler,
+    compile_inference: GraphCompiler,
+    decompositions: Mapping[OpOverload, Callable[..., Any]],
+) -> Callable[..., Any]:
+    """The compilers return callables that take their inputs as one list."""
+
+    def boxed(compiler: GraphCompiler) -> GraphCompiler:
+        def compile_boxed(graph: GraphModule, inputs: Sequence[Any]) -> Callable[..., Any]:
+            compiled = compiler(graph, inputs)
+            vars(compiled)["_boxed_call"] = True
+            return compiled
+
+        return compile_boxed
+
+    backend = aot_autograd(
+        fw_compiler=boxed(compile_training),
+        inference_compiler=boxed(compile_inference),
+        partition_fn=min_cut_rematerialization_partition,
+        decompositions=decompositions,
+        keep_inference_input_mutations=True,
+    )
+    return backend(module, example_inputs)
+
+
+def needs_runtime_wrapper(module: GraphModule, input_count: int) -> bool:
+    """Whether AOTAutograd does more around the inference graph now being compiled than pass values through."""
+    traced = TracingContext.get().fw_metadata
+    inputs = [node.meta.get("desc") for node in module.graph.find_nodes(op="placeholder")]
+    outputs = module.graph.output_node().meta.get("desc")
+    return bool(
+        traced is None
+        or outputs is None
+        or inputs != [PlainAOTInput(k) for k in range(input_count)]
+        or list(outputs) != [PlainAOTOutput(k) for k in range(len(outputs))]
+        or traced.num_mutated_inp_runtime_indices
+        or any(info.mutations_hidden_from_autograd for info in traced.input_info)
+        or traced.num_outputs_aliased
+        or traced.dynamic_outputs
+        or traced.grad_enabled_mutation is not None
+    )
+
+
+def defines_sizes(node: Node) -> bool:
+    return bool(node.meta.get("unbacked_bindings"))
+
+
+@contextlib.contextmanager
+def explaining() -> Iterator[list[Any]]:
+    """Compiles backward graphs at once and without limits. Afterwards the list holds Dynamo's graph breaks."""
+    found: list[Any] = []
+    recorded = torch._dynamo.utils.graph_break_reasons
+    start = len(recorded)
+    limit = torch._dynamo.config.accumulated_recompile_limit
+    with (
+        torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
+        torch._dynamo.config.patch(recompile_limit=limit),
+    ):
+        yield found
+    found += recorded[start:]

@@ -1,0 +1,77 @@
+"""The values of an FX graph while it is handed over, and how they reach PyTorch when it needs them."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.fx.node import map_aggregate
+
+from axfuse import _torch_private as private
+from axfuse._native import Builder, Compiler, Node
+from axfuse._sizes import Sizes
+
+
+@dataclasses.dataclass(eq=False)
+class TensorValue:
+    """A tensor that kernels can read. It takes memory of its own only if PyTorch asks for it."""
+
+    node: Node
+    traced: torch.Tensor
+    base: "TensorValue | None" = None
+    """For a view, the tensor whose memory eager PyTorch would have it share."""
+    held: Node | None = None
+
+
+@dataclasses.dataclass
+class Opaque:
+    """An object that only PyTorch can use."""
+
+    held: Node
+
+
+class Values:
+    def __init__(self, compiler: Compiler, builder: Builder) -> None:
+        self._compiler = compiler
+        self._builder = builder
+        self.sizes = Sizes(builder)
+
+    def is_native(self, traced: object) -> bool:
+        return (
+            isinstance(traced, torch.Tensor)
+            and self._compiler.is_native(traced.dtype)
+            and private.is_plain_memory(traced)
+        )
+
+    def receive(self, traced: Any, add: Callable[[Any], Node]) -> Any:
+        """The value of an object that PyTorch provides. `add` makes its node from its type."""
+        if self.is_native(traced):
+            self.sizes.define([*traced.shape, *traced.stride()])
+            node = add((traced.dtype, self.sizes.of_all(traced.shape), self.sizes.of_all(traced.stride())))
+            return TensorValue(node, traced, held=node)
+        if isinstance(traced, torch.SymInt):
+            self.sizes.define([traced])
+            add(size := self.sizes.of(traced))
+            return size
+        return Opaque(add(None))
+
+    def for_pytorch(self, value: Any) -> Any:
+        """`value` with each tensor replaced by the node of a real one, laid out and aliased as in eager mode."""
+        return map_aggregate(value, self._hold)
+
+    def offset_from(self, base: TensorValue, view: torch.Tensor) -> Any:
+        return self.sizes.of(view.storage_offset() - base.traced.storage_offset())
+
+    def _hold(self, value: Any) -> Any:
+        if isinstance(value, TensorValue) and value.held is None:
+            strides = self.sizes.of_all(value.traced.stride())
+            if value.base is None:
+                value.held = self._builder.materialize(value.node, strides)
+            else:
+                memory = self._hold(value.base)
+                self._builder.mark_viewed(memory)
+                shape, offset = self.sizes.of_all(value.traced.shape), self.offset_from(value.base, value.traced)
+                geometry = (memory, tuple(shape), tuple(strides), offset)
+                kind = (value.traced.dtype, shape, strides)
+                value.held, _ = self._builder.external(private.reinterpret, geometry, {}, kind, aliases=True)
+        return value.held if isinstance(value, TensorValue | Opaque) else value

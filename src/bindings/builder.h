@@ -1,0 +1,56 @@
+#pragma once
+
+#include <tuple>
+
+#include "bindings/executable.h"
+#include "compile.h"
+#include "lower/lower.h"
+
+namespace axfuse {
+
+/// What all of a process's compiles share.
+struct Compiler {
+  std::shared_ptr<const TorchApi> torch;
+  cpu::Jit jit;
+};
+
+/// Receives an FX graph from Python, node by node.
+class Builder {
+ public:
+  /// A type is `None` for an opaque object, a size for an integer, or a tensor's (dtype, sizes, strides).
+  using Type = nb::handle;
+
+  explicit Builder(Compiler compiler) : compiler_(std::move(compiler)) {}
+
+  /// Names the user's operator that the next nodes come from.
+  void begin(std::string op, std::string location) { graph_.origins.push_back({std::move(op), std::move(location)}); }
+  Size symbol(int64_t hint, std::optional<int64_t> at_least) { return graph_.new_symbol(hint, at_least); }
+  NodeHandle input(Type type);
+
+  /// The results, or the reason for leaving the operator to PyTorch.
+  std::variant<std::vector<std::optional<NodeHandle>>, std::string> lower(const std::string& op,
+                                                                          const nb::dict& arguments,
+                                                                          const nb::list& results,
+                                                                          nb::handle default_float);
+  /// Returns the node and the number by which `Explanation::host_calls` names it.
+  std::pair<NodeHandle, int> external(nb::object function, const nb::tuple& arguments, const nb::dict& keywords,
+                                      Type type, bool ordered, bool mutates, bool aliases);
+  NodeHandle materialize(NodeHandle value, std::optional<Shape> strides);
+  void store(NodeHandle input, NodeHandle materialized);
+  void mark_viewed(NodeHandle held);
+
+  std::pair<Executable, Explanation> compile(nb::handle result);
+
+ private:
+  [[nodiscard]] Site site() { return {&graph_, static_cast<int>(graph_.origins.size()) - 1}; }
+  [[nodiscard]] DType dtype_of(nb::handle torch_dtype) const;
+  Argument argument_of(nb::handle value);
+  template <typename Held>
+  NodeHandle add_held(Held primitive, std::vector<NodeId> operands, Type type);
+
+  Compiler compiler_;
+  Graph graph_;
+  std::vector<PythonCall> calls_;
+};
+
+}  // namespace axfuse

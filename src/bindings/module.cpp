@@ -1,0 +1,97 @@
+#include <nanobind/nanobind.h>
+#include <nanobind/operators.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include "bindings/builder.h"
+#include "ir/support.h"
+
+namespace axfuse {
+namespace {
+
+using namespace nb::literals;
+
+void bind_errors(nb::module_& module) {
+  const nb::exception<InternalError> internal_error(module, "InternalError", PyExc_RuntimeError);
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const UserError& error) {
+      PyErr_SetString(error.kind() == ErrorKind::index ? PyExc_IndexError : PyExc_RuntimeError, error.what());
+    }
+  });
+}
+
+void bind_sizes(nb::module_& module) {
+  nb::class_<Size>(module, "Size")
+      .def(nb::init_implicit<int64_t>())
+      .def("__add__", [](const Size& a, const Size& b) { return a + b; })
+      .def("__mul__", [](const Size& a, const Size& b) { return a * b; })
+      .def("__sub__", [](const Size& a, const Size& b) { return a - b; })
+      .def("__floordiv__", [](const Size& a, const Size& b) { return floor_div(a, b); })
+      .def("min", [](const Size& a, const Size& b) { return min(a, b); })
+      .def("max", [](const Size& a, const Size& b) { return max(a, b); })
+      .def("__repr__", &Size::text);
+}
+
+void bind_explanation(nb::module_& module) {
+  nb::class_<Explanation::KernelNote>(module, "KernelNote")
+      .def_ro("name", &Explanation::KernelNote::name)
+      .def_ro("operators", &Explanation::KernelNote::operators)
+      .def_ro("listing", &Explanation::KernelNote::listing);
+  nb::class_<Explanation::RefusalNote>(module, "RefusalNote")
+      .def_ro("producer", &Explanation::RefusalNote::producer)
+      .def_ro("consumer", &Explanation::RefusalNote::consumer)
+      .def_ro("reason", &Explanation::RefusalNote::reason);
+  nb::class_<Explanation>(module, "Explanation")
+      .def_ro("graph", &Explanation::graph)
+      .def_ro("kernels", &Explanation::kernels)
+      .def_ro("refusals", &Explanation::refusals)
+      .def_ro("host_calls", &Explanation::host_calls);
+}
+
+void bind_compiler(nb::module_& module) {
+  nb::class_<Compiler>(module, "Compiler")
+      .def(
+          "__init__",
+          [](Compiler* self, nb::handle hooks, int vector_bytes) {
+            new (self) Compiler{std::make_shared<TorchApi>(hooks), cpu::Jit(cpu::Machine::host(vector_bytes))};
+          },
+          "hooks"_a, "vector_bytes"_a = 64)
+      .def("is_native", [](const Compiler& self, nb::handle dtype) { return self.torch->dtype_of(dtype).has_value(); })
+      .def_prop_ro("vector_bytes", [](const Compiler& self) { return self.jit.machine().vector_bytes; })
+      .def_prop_ro("compiled_count", [](const Compiler& self) { return self.jit.compiled_count(); })
+      .def_prop_ro("loaded_count", [](const Compiler& self) { return self.jit.loaded_count(); });
+  const nb::class_<NodeHandle> node(module, "Node");
+  nb::class_<Builder>(module, "Builder")
+      .def(nb::init<Compiler>())
+      .def("begin", &Builder::begin)
+      .def("symbol", &Builder::symbol, "hint"_a, "at_least"_a.none())
+      .def("input", &Builder::input, "type"_a.none())
+      .def("lower", &Builder::lower)
+      .def("external", &Builder::external, "function"_a, "arguments"_a, "keywords"_a, "type"_a.none(),
+           "ordered"_a = false, "mutates"_a = false, "aliases"_a = false)
+      .def("materialize", &Builder::materialize, "value"_a, "strides"_a = nb::none())
+      .def("store", &Builder::store)
+      .def("mark_viewed", &Builder::mark_viewed)
+      .def("compile", &Builder::compile, "result"_a.none());
+  nb::class_<Executable>(module, "Executable", nb::dynamic_attr())
+      .def("__call__", &Executable::run_boxed)
+      .def("run_direct", &Executable::run_direct);
+  module.def("lowered_operators", &lowered_operators);
+}
+
+}  // namespace
+}  // namespace axfuse
+
+NB_MODULE(_native, module) {
+  // PyTorch's caches keep compiled graphs alive until the process ends.
+  nanobind::set_leak_warnings(false);
+  axfuse::bind_errors(module);
+  axfuse::bind_sizes(module);
+  axfuse::bind_explanation(module);
+  axfuse::bind_compiler(module);
+}

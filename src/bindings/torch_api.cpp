@@ -1,0 +1,120 @@
+#include "bindings/torch_api.h"
+
+#include <dlfcn.h>
+#include <dlpack/dlpack.h>
+#include <nanobind/stl/string.h>
+
+#include "ir/support.h"
+
+namespace axfuse {
+
+/// The start of DLPack 1's table of exchange functions, which distributions' older headers lack.
+struct ExchangeApi {
+  uint32_t major, minor;
+  const void* previous;
+  std::array<void (*)(), 3> owning_conversions;
+  int (*view_of)(void* object, DLTensor* view);
+};
+
+namespace {
+
+constexpr uint8_t dlpack_bool = 6;
+
+uint8_t dlpack_code(DType dtype) {
+  if (dtype == DType::boolean) return dlpack_bool;
+  if (is_float(dtype)) return dtype == DType::bfloat16 ? kDLBfloat : kDLFloat;
+  return is_unsigned(dtype) ? kDLUInt : kDLInt;
+}
+
+nb::object tuple_of(std::span<const int64_t> numbers) {
+  nb::object tuple = checked(PyTuple_New(length(numbers)));
+  for (int k = 0; k < length(numbers); ++k)
+    PyTuple_SET_ITEM(tuple.ptr(), k, checked(PyLong_FromLongLong(numbers[k])).release().ptr());
+  return tuple;
+}
+
+template <typename Function>
+void resolve(Function& function, void* library, const char* name) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  if (function == nullptr)
+    throw nb::import_error(fmt::format("axfuse needs PyTorch 2.11 or later: {} is missing", name).c_str());
+}
+
+}  // namespace
+
+TorchApi::TorchApi(nb::handle hooks)
+    : empty_strided_(hooks.attr("empty_strided")),
+      with_strides_(hooks.attr("with_strides")),
+      increment_versions_(hooks.attr("increment_versions")),
+      profiler_state_(hooks.attr("PROFILER_STATE")),
+      profiler_flag_(hooks.attr("PROFILER_FLAG")) {
+  const nb::module_ torch = nb::module_::import_("torch");
+  for (const DTypeInfo& row : dtype_table) dtypes_.push_back(torch.attr(std::string(row.name).c_str()));
+  tensor_type_ = torch.attr("Tensor");
+
+  // PyTorch loads its library privately, so a global look-up misses it.
+  void* library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (library == nullptr) throw nb::import_error("axfuse cannot find PyTorch's libtorch_cpu.so in this process");
+  resolve(parallel_for_, library, "torch_parallel_for");
+  resolve(get_num_threads_, library, "torch_get_num_threads");
+  resolve(record_function_start_, library, "aoti_record_function_start");
+  resolve(record_function_end_, library, "aoti_record_function_end");
+
+  exchange_ = static_cast<const ExchangeApi*>(
+      PyCapsule_GetPointer(nb::getattr(tensor_type_, "__dlpack_c_exchange_api__").ptr(), "dlpack_exchange_api"));
+  if (exchange_ == nullptr) throw nb::python_error();
+  if (exchange_->major != 1) throw nb::import_error("this PyTorch speaks a DLPack version that axfuse does not");
+}
+
+std::optional<DType> TorchApi::dtype_of(nb::handle torch_dtype) const {
+  const auto found = std::ranges::find(dtypes_, torch_dtype.ptr(), &nb::object::ptr);
+  return found == dtypes_.end() ? std::nullopt : std::optional(dtype_table[found - dtypes_.begin()].dtype);
+}
+
+TensorView TorchApi::view(nb::handle tensor) const {
+  if (!PyObject_TypeCheck(tensor.ptr(), reinterpret_cast<PyTypeObject*>(tensor_type_.ptr()))) {
+    throw nb::type_error(fmt::format("expected a tensor and got {}", nb::inst_name(tensor).c_str()).c_str());
+  }
+  DLTensor view{};
+  if (exchange_->view_of(tensor.ptr(), &view) != 0) throw nb::python_error();
+  const auto* row = std::ranges::find_if(dtype_table, [&](const DTypeInfo& type) {
+    return view.dtype.bits == 8 * type.bytes && view.dtype.code == dlpack_code(type.dtype);
+  });
+  if (row == dtype_table.end() || view.device.device_type != kDLCPU) {
+    throw nb::type_error("a tensor has another device or type than it was traced with");
+  }
+  const auto rank = static_cast<size_t>(view.ndim);
+  return {static_cast<std::byte*>(view.data) + view.byte_offset, row->dtype, {view.shape, rank}, {view.strides, rank}};
+}
+
+nb::object TorchApi::empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides) const {
+  return empty_strided_(tuple_of(sizes), tuple_of(strides), dtypes_[static_cast<int>(dtype)]);
+}
+
+nb::object TorchApi::with_strides(nb::handle tensor, std::span<const int64_t> strides) const {
+  return with_strides_(tensor, tuple_of(strides));
+}
+
+int TorchApi::thread_count() const {
+  uint32_t count = 1;
+  get_num_threads_(&count);
+  return static_cast<int>(count);
+}
+
+void TorchApi::run_workers(int workers, WorkerFunction work) const {
+  const auto run_range = [](int64_t begin, int64_t end, void* function) {
+    for (int64_t worker = begin; worker < end; ++worker)
+      (*static_cast<WorkerFunction*>(function))(static_cast<int>(worker));
+  };
+  if (parallel_for_(0, workers, 1, run_range, &work) != 0) throw std::runtime_error("PyTorch's thread pool failed");
+}
+
+bool TorchApi::is_profiling() const { return PyDict_GetItem(profiler_state_.ptr(), profiler_flag_.ptr()) == Py_True; }
+
+void* TorchApi::begin_range(const char* name) const {
+  void* range = nullptr;
+  record_function_start_(name, nullptr, nullptr, 0, &range);
+  return range;
+}
+
+}  // namespace axfuse

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/host.h"
+
+namespace axfuse {
+
+namespace nb = nanobind;
+
+/// The entry points into PyTorch, found at run time so that one build serves many of its versions.
+class TorchApi {
+ public:
+  /// `hooks` is the package's module of private PyTorch names.
+  explicit TorchApi(nb::handle hooks);
+
+  [[nodiscard]] std::optional<DType> dtype_of(nb::handle torch_dtype) const;
+  /// Borrows from the tensor. Throws `TypeError` for anything but a dense CPU tensor of a known type.
+  [[nodiscard]] TensorView view(nb::handle tensor) const;
+  [[nodiscard]] nb::object empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides) const;
+  [[nodiscard]] nb::object with_strides(nb::handle tensor, std::span<const int64_t> strides) const;
+  void increment_versions(nb::handle tensors) const { increment_versions_(tensors); }
+
+  [[nodiscard]] int thread_count() const;
+  void run_workers(int workers, WorkerFunction work) const;
+
+  [[nodiscard]] bool is_profiling() const;
+  [[nodiscard]] void* begin_range(const char* name) const;
+  void end_range(void* range) const { record_function_end_(range); }
+
+ private:
+  std::vector<nb::object> dtypes_;
+  nb::object empty_strided_;
+  nb::object with_strides_;
+  nb::object increment_versions_;
+  nb::object profiler_state_;
+  nb::object profiler_flag_;
+  nb::object tensor_type_;
+  const struct ExchangeApi* exchange_;
+  // PyTorch's stable C interface. Each returns zero on success.
+  int32_t (*parallel_for_)(int64_t, int64_t, int64_t, void (*)(int64_t, int64_t, void*), void*) = nullptr;
+  int32_t (*get_num_threads_)(uint32_t*) = nullptr;
+  int32_t (*record_function_start_)(const char*, void*, const void*, uint64_t, void**) = nullptr;
+  int32_t (*record_function_end_)(void*) = nullptr;
+};
+
+/// Takes over the result of a Python C function, or throws its exception.
+inline nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
+}  // namespace axfuse

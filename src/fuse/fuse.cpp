@@ -1,0 +1,71 @@
+#include "fuse/fuse.h"
+
+#include "fuse/grain.h"
+#include "ir/support.h"
+
+namespace axfuse {
+namespace {
+
+/// Fusing costs time in proportion to a group's size, so a limit keeps the compile linear.
+constexpr size_t member_limit = 512;
+
+/// A link that carries less of the traffic than this does not justify coarser tiles.
+constexpr double negligible_share = 1.0 / 16;
+
+double traffic(const std::vector<Stream>& streams) {
+  double bytes = 0;
+  for (const Stream& stream : streams) bytes += stream.bytes;
+  return bytes;
+}
+
+/// The streams of one side, with strides along the matched loops, which are numbered from 0.
+void add_matched_streams(std::vector<Stream>& into, const std::vector<Stream>& streams,
+                         const std::vector<Match>& matches, AxisPart Match::* side) {
+  for (const Stream& stream : streams) {
+    into.push_back({stream.buffer, stream.writes, stream.bytes});
+    for (int k = 0; k < length(matches); ++k) {
+      const AxisPart& part = matches[k].*side;
+      into.back().strides.emplace_back(k, stream.stride(part.axis) * part.inner.hint());
+    }
+  }
+}
+
+}  // namespace
+
+std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& second,
+                                               const std::vector<Buffer>& buffers) {
+  if (first.members.size() + second.members.size() > member_limit) return "the kernel has reached its size limit";
+  Alignment alignment = align(first, second, buffers);
+  const double work = first.work() + second.work();
+  if (work <= small_work) return FusionPlan(std::move(alignment.matches));
+  if (alignment.matches.empty()) return "they share no axis: each part of one needs the whole of the other";
+
+  const std::vector<Stream> first_streams = first.streams();
+  const std::vector<Stream> second_streams = second.streams();
+  std::vector<Stream> streams;
+  add_matched_streams(streams, first_streams, alignment.matches, &Match::first);
+  add_matched_streams(streams, second_streams, alignment.matches, &Match::second);
+  const auto axes =
+      transformed(count_to(length(alignment.matches)), [&](int k) { return Axis{k, alignment.matches[k].extent}; });
+  const Grain grain = grain_of(axes, streams, work);
+  if (!grain.is_acceptable()) return "the axes they share give too few tiles, or tiles too large for the cache";
+
+  const double before = std::max(grain_of(first.shared, first_streams, first.work()).tile_work(),
+                                 grain_of(second.shared, second_streams, second.work()).tile_work());
+  const bool coarser = grain.tile_work() > std::max(2 * before, small_work / 4);
+  const bool lopsided = std::min(first.work(), second.work()) < negligible_share * work;
+  if (coarser && lopsided && alignment.saved_bytes < negligible_share * traffic(streams)) {
+    return "it would save little memory traffic and make the tiles coarser";
+  }
+  return FusionPlan(std::move(alignment.matches));
+}
+
+Group fuse(const FusionPlan& plan, Group first, Group second, Loops& loops) {
+  refine(first, second, plan.matches_, loops);
+  const auto middle = first.members.insert(first.members.end(), std::make_move_iterator(second.members.begin()),
+                                           std::make_move_iterator(second.members.end()));
+  std::ranges::inplace_merge(first.members, middle, {}, &Member::task);
+  return first;
+}
+
+}  // namespace axfuse

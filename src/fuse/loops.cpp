@@ -1,0 +1,194 @@
+#include "fuse/loops.h"
+
+#include "fuse/digits.h"
+#include "fuse/hoist.h"
+#include "fuse/inliner.h"
+#include "fuse/layout.h"
+#include "fuse/ordering.h"
+#include "fuse/scatter_plan.h"
+#include "fuse/storage.h"
+#include "ir/support.h"
+
+namespace axfuse {
+namespace {
+
+class LoopBuilder {
+ public:
+  explicit LoopBuilder(const Graph& graph)
+      : graph_(graph),
+        places_(plan_storage(graph)),
+        home_buffers_(graph.nodes.size(), -1),
+        readable_(graph.nodes.size(), -1),
+        ordering_(graph, loops_) {}
+
+  Loops build() && {
+    for (NodeId id = 0; id < length(graph_.nodes); ++id) {
+      loops_.holders.push_back(places_[id].home);
+      if (!places_[id].stored) continue;
+      try {
+        add_node(id);
+      } catch (const InternalError& error) {
+        const Origin& origin = graph_.origins[graph_[id].origin];
+        fail("{} (while building the loops of {} {})", error.what(), origin.op, origin.location);
+      }
+    }
+    return std::move(loops_);
+  }
+
+ private:
+  /// Fills the body of a nest, given the position that its axes stand for.
+  using Body = std::function<void(NestBuilder&, Inliner&, const Position&)>;
+
+  BufferId buffer_of(NodeId id) {
+    const NodeId home = places_[id].home;
+    if (home_buffers_[home] >= 0) return home_buffers_[home];
+    const Node& node = graph_[home];
+    Buffer buffer{node.dtype, node.shape};
+    const auto* materialize = node.as<Materialize>();
+    if (const HostValue* held = node.host_value()) {
+      buffer = {node.dtype, node.shape, held->strides, home};
+    } else if (materialize != nullptr && materialize->strides) {
+      buffer = {node.dtype, node.shape, *materialize->strides, home};
+    }
+    return home_buffers_[home] = loops_.add(std::move(buffer));
+  }
+
+  void add_node(NodeId id) {
+    const Node& node = graph_[id];
+    if (const auto* check = node.as<Check>()) return add_check(node, *check);
+    const BufferId buffer = buffer_of(node.is<Store>() ? node.operands[0] : id);
+    if (node.is<External>()) {
+      ordering_.add_host_call(id, transformed(node.operands, [&](NodeId operand) { return buffer_of(operand); }),
+                              buffer);
+    } else if (node.is<Materialize, Store>()) {
+      add_copy(node, node.operands.back(), buffer);
+    } else if (const auto* concat = node.as<Concat>()) {
+      add_pieces(id, concat->axis, buffer);
+    } else if (const auto* overlay = node.as<Overlay>()) {
+      add_copy(node, node.operands[0], buffer);
+      add_region(node, node.operands[1], buffer, overlay->region);
+    } else if (const auto* scatter = node.as<Scatter>()) {
+      add_copy(node, node.operands[0], buffer);
+      add_scatter(node, *scatter, buffer);
+    } else if (const auto* reduce = node.as<Reduce>()) {
+      add_combination(node, buffer, reduce->axes, Role::reduced, reduce->combiner);
+    } else if (const auto* scan = node.as<Scan>()) {
+      add_combination(node, buffer, {scan->axis}, Role::scanned, scan->combiner);
+    } else if (!node.is<Input>()) {
+      add_copy(node, id, buffer);
+    }
+    Buffer& written = loops_.buffers[buffer];
+    if (written.strides.size() != written.shape.size()) written.strides = contiguous_strides(written.shape);
+    readable_[id] = buffer;
+  }
+
+  void add_copy(const Node& node, NodeId value, BufferId buffer) {
+    if (readable_[value] != buffer) add_region(node, value, buffer, identity_map(length(node.shape)));
+  }
+
+  void add_region(const Node& node, NodeId value, BufferId buffer, const IndexMap& region) {
+    add_nest(node, graph_[value].shape, {}, Role::parallel,
+             [&](NestBuilder& builder, Inliner& inliner, const Position& at) {
+               builder.store(buffer, mapped(region, at), inliner.value(value, at));
+             });
+  }
+
+  void add_pieces(NodeId id, int axis, BufferId buffer) {
+    const Node& node = graph_[id];
+    // A later update in the same memory must still follow every piece.
+    const NodeId home = places_[id].home;
+    loops_.buffers[buffer].in_pieces = home == id || (graph_[home].is<Materialize>() && graph_[home].operands[0] == id);
+    IndexMap region = identity_map(length(node.shape));
+    for (const NodeId piece : node.operands) {
+      add_region(node, piece, buffer, region);
+      region[axis].offset += graph_[piece].shape[axis];
+    }
+  }
+
+  void add_combination(const Node& node, BufferId buffer, const std::vector<int>& axes, Role role, Op combiner) {
+    const NodeId operand = node.operands[0];
+    add_nest(node, graph_[operand].shape, axes, role, [&](NestBuilder& builder, Inliner& inliner, const Position& at) {
+      Position target = at;
+      if (role == Role::reduced) {
+        for (const int axis : axes) target[axis] = {};
+      }
+      builder.store(buffer, target, inliner.value(operand, at), role == Role::reduced ? Write::reduce : Write::scan,
+                    combiner);
+    });
+  }
+
+  void add_scatter(const Node& node, const Scatter& scatter, BufferId buffer) {
+    const Shape& domain = graph_[node.operands[1]].shape;
+    std::vector<int> scattered = count_to(length(domain));
+    for (const auto& [kind, source] : scatter.coordinates) {
+      if (kind == Coordinate::Kind::axis) std::erase(scattered, source);
+    }
+    add_nest(node, domain, scattered, Role::scattered, [&](NestBuilder& builder, Inliner& inliner, const Position& at) {
+      const Position target = inliner.indexed_position(node, scatter.coordinates, at);
+      builder.store(buffer, target, inliner.value(node.operands[1], at),
+                    scatter.combiner ? Write::combine : Write::assign, scatter.combiner.value_or(Op::cast));
+    });
+  }
+
+  void add_check(const Node& node, const Check& check) {
+    loops_.failures.push_back(check.failure);
+    add_nest(node, node.shape, {}, Role::parallel, [&](NestBuilder& builder, Inliner& inliner, const Position& at) {
+      const Ref bad = inliner.value(node.operands[0], at);
+      builder.check(length(loops_.failures) - 1, bad, inliner.value(node.operands[1], at));
+    });
+  }
+
+  /// Adds loops over `domain`, with `role` for the dimensions in `special`.
+  void add_nest(const Node& node, const Shape& domain, const std::vector<int>& special, Role role, const Body& body) {
+    if (product(domain) == 0) return;
+    std::vector<Axis> axes;
+    Position at(domain.size());
+    for (int k = 0; k < length(domain); ++k) {
+      if (domain[k] == 1) continue;
+      at[k] = Index::of(length(axes));
+      axes.push_back({loops_.new_axis(), domain[k], contains(special, k) ? role : Role::parallel});
+    }
+    NestBuilder builder(axes);
+    Inliner inliner(graph_, readable_, builder);
+    body(builder, inliner, at);
+    builder.credit(node.origin);
+    submit(std::move(builder).finish());
+  }
+
+  void submit(Nest nest) {
+    nest.routing = choose_routing(nest, loops_.buffers);
+    while (const std::optional<Split> split = helpful_split(nest)) {
+      nest = split_axis(nest, split->axis, split->inner, loops_.new_axis());
+    }
+    if (const Instr& store = nest.code.back(); store.is_store()) {
+      Buffer& buffer = loops_.buffers[store.buffer];
+      if (buffer.strides.size() != buffer.shape.size()) buffer.strides = natural_strides(nest, store, loops_.buffers);
+    }
+    while (const std::optional<Ref> value = worth_hoisting(nest, loops_.buffers)) submit(extract(nest, *value, loops_));
+    if (nest.routing) add_routed_axis(nest);
+    ordering_.add_nest(std::move(nest));
+  }
+
+  void add_routed_axis(Nest& nest) {
+    if (routed_load(nest, loops_.buffers) == nullptr)
+      submit(extract(nest, nest.code[routed_bound(nest)].operands[0], loops_));
+    std::vector<Axis> axes = nest.axes;
+    axes.push_back({loops_.new_axis(), nest.extent_of(routed_bound(nest)), Role::routed});
+    NestBuilder builder(axes);
+    builder.copy(nest, own_positions(length(nest.axes)));
+    nest = std::move(builder).finish();
+  }
+
+  const Graph& graph_;
+  std::vector<Placement> places_;
+  std::vector<BufferId> home_buffers_;
+  std::vector<BufferId> readable_;  ///< the buffer of each stored node that has been computed
+  Loops loops_;
+  Ordering ordering_;
+};
+
+}  // namespace
+
+Loops build_loops(const Graph& graph) { return LoopBuilder(graph).build(); }
+
+}  // namespace axfuse

@@ -1,0 +1,106 @@
+#include "fuse/merge.h"
+
+#include "fuse/align.h"
+#include "fuse/nest_builder.h"
+#include "ir/support.h"
+
+namespace axfuse {
+namespace {
+
+// Past these a loop runs out of registers or of the cache's ways.
+constexpr int instruction_limit = 256;
+constexpr int stream_limit = 24;
+/// How many unrelated members a nest may move ahead of.
+constexpr int search_limit = 8;
+
+bool is_plain(const Nest& nest) {
+  return std::ranges::all_of(nest.code,
+                             [](const Instr& instr) {
+                               return !instr.is_store() || instr.write == Write::assign || instr.write == Write::reduce;
+                             }) &&
+         !nest.has(Role::scattered) && !nest.routing;
+}
+
+bool reduces(const Nest& nest) { return std::ranges::any_of(nest.code, &Instr::reduces); }
+
+template <typename Relation>
+bool any_pair(const Member& first, const Member& second, Relation related) {
+  return std::ranges::any_of(first.accesses, [&](const Access& a) {
+    return std::ranges::any_of(second.accesses, [&](const Access& b) { return related(a, b); });
+  });
+}
+
+/// A member as a group over the axes that it does not share with the rest of its kernel.
+Group inner_loops(const Member& member, const std::vector<Axis>& shared) {
+  return {{member}, filtered(member.nest.axes, [&](const Axis& axis) {
+            return std::ranges::find(shared, axis.id, &Axis::id) == shared.end();
+          })};
+}
+
+/// One nest that runs both bodies. Empty unless each element passes between them within one iteration.
+std::optional<Nest> concatenate(const Nest& first, const Nest& second, const std::vector<Buffer>& buffers) {
+  std::vector<Axis> axes = first.axes;
+  std::vector<Index> positions;
+  for (const Axis& axis : second.axes) {
+    const int k = first.find(axis.id);
+    if (reduces(first) && reduces(second) && axes[k].role != axis.role) return std::nullopt;
+    if (axis.role == Role::reduced) axes[k].role = Role::reduced;
+    positions.push_back(Index::of(k));
+  }
+  NestBuilder builder(axes);
+  builder.copy(first, own_positions(length(axes)));
+  const std::vector<Instr> earlier = filtered(builder.nest().code, std::mem_fn(&Instr::touches_memory));
+  bool legal = true;
+  builder.copy(second, positions, [&](Instr& instr, Ref) {
+    std::optional<Ref> forwarded;
+    for (const Instr& other : earlier) {
+      if (!instr.touches_memory() ||
+          !conflict({instr.buffer, instr.is_store()}, {other.buffer, other.is_store()}, buffers)) {
+        continue;
+      }
+      legal &= other.indices == instr.indices && !other.reduces() && !instr.reduces();
+      if (!instr.is_store()) forwarded = other.operands[0];
+    }
+    return forwarded;
+  });
+  return legal ? std::optional(std::move(builder).finish()) : std::nullopt;
+}
+
+std::optional<Member> merged(const Member& first, const Member& second, const std::vector<Axis>& shared, Loops& loops) {
+  if (!is_plain(first.nest) || !is_plain(second.nest) || first.nest.work() != second.nest.work() ||
+      length(first.nest.code) + length(second.nest.code) > instruction_limit ||
+      !any_pair(first, second, [](const Access& a, const Access& b) { return a.buffer == b.buffer; })) {
+    return std::nullopt;
+  }
+  Group a = inner_loops(first, shared);
+  Group b = inner_loops(second, shared);
+  refine(a, b, align(a, b, loops.buffers).matches, loops);
+  const size_t matched = shared.size() + a.shared.size();
+  if (a.members[0].nest.axes.size() != matched || b.members[0].nest.axes.size() != matched) return std::nullopt;
+  std::optional<Nest> nest = concatenate(a.members[0].nest, b.members[0].nest, loops.buffers);
+  if (!nest || std::ranges::count_if(nest->code, &Instr::touches_memory) > stream_limit) return std::nullopt;
+  return Member(first.task, std::move(*nest), loops.buffers);
+}
+
+}  // namespace
+
+void merge_nests(Group& group, Loops& loops) {
+  std::vector<Member> result;
+  const auto absorb = [&](const Member& member) {
+    for (int k = length(result) - 1; k >= std::max(0, length(result) - search_limit); --k) {
+      if (std::optional<Member> both = merged(result[k], member, group.shared, loops)) {
+        result[k] = std::move(*both);
+        return true;
+      }
+      const auto ordered = [&](const Access& a, const Access& b) { return conflict(a, b, loops.buffers); };
+      if (any_pair(result[k], member, ordered)) break;
+    }
+    return false;
+  };
+  for (Member& member : group.members) {
+    if (!absorb(member)) result.push_back(std::move(member));
+  }
+  group.members = std::move(result);
+}
+
+}  // namespace axfuse

@@ -1,0 +1,209 @@
+#include "fuse/storage.h"
+
+#include <map>
+
+#include "ir/support.h"
+
+namespace axfuse {
+namespace {
+
+// Costs are in simple vector instructions for each element.
+constexpr double reading_cost = 3;  ///< of a value as large as the result
+constexpr double gather_cost = 4;   ///< on top of the read
+constexpr double storing_cost = 8;  ///< recomputation that costs more is replaced by a store
+constexpr double copied_code_limit = 256;
+constexpr int depth_limit = 96;  ///< bounds the recursion that builds a loop body
+
+bool is_update(const Node& node) { return node.is<Scatter, Overlay>(); }
+bool needs_loops_of_its_own(const Node& node) { return is_update(node) || node.is<Reduce, Scan, Concat>(); }
+bool is_computed(const Node& node) { return node.is<Map, Gather>() || needs_loops_of_its_own(node); }
+
+/// How many times a view repeats each element that it reads.
+double repetition(const Node& node) {
+  const auto* view = node.as<View>();
+  double times = 1;
+  for (int axis = 0; view != nullptr && axis < length(node.shape); ++axis) {
+    const bool ignored = std::ranges::all_of(view->source, [&](const Affine& a) { return a.steps[axis] == 0; });
+    if (ignored) times *= estimate(node.shape[axis]);
+  }
+  return times;
+}
+
+class StoragePlanner {
+ public:
+  explicit StoragePlanner(const Graph& graph)
+      : graph_(graph), places_(graph.nodes.size()), users_(graph.nodes.size()), uses_(graph.nodes.size()) {
+    for (NodeId id = 0; id < length(graph.nodes); ++id) {
+      const Node& node = graph[id];
+      places_[id] = {needs_loops_of_its_own(node) || node.is<Input, External, Materialize, Check, Store>(), id};
+      for (const NodeId operand : node.operands) {
+        if (users_[operand].empty() || users_[operand].back() != id) users_[operand].push_back(id);
+      }
+    }
+  }
+
+  std::vector<Placement> plan() && {
+    for (NodeId id = 0; id < length(graph_.nodes); ++id) {
+      const Node& node = graph_[id];
+      if (node.is<Materialize>() && is_computed(graph_[node.operands[0]])) adopt(id);
+      if (is_update(node)) isolate_from_base(node);
+    }
+    choose_stored(estimate_costs());
+    for (NodeId id = length(graph_.nodes) - 1; id >= 0; --id) {
+      if (graph_[id].is<Store>()) update_input_in_place(graph_[id]);
+      if (!is_update(graph_[id]) || !may_overwrite_base(id)) continue;
+      const NodeId base = graph_[id].operands[0];
+      if (is_computed(graph_[base]) && places_[base].stored && places_[base].home == base)
+        places_[base].home = home(id);
+    }
+    for (NodeId id = 0; id < length(places_); ++id) places_[id].home = home(id);
+    return std::move(places_);
+  }
+
+ private:
+  /// One way in which a stored node's loops reach a value: the stored node and a hash of the views on the way.
+  using Use = std::pair<NodeId, size_t>;
+
+  struct Recomputation {
+    double arithmetic = 0;
+    double bytes_read = 0;
+    int depth = 0;
+
+    [[nodiscard]] double cost(DType dtype) const { return arithmetic + reading_cost * bytes_read / byte_size(dtype); }
+  };
+
+  [[nodiscard]] NodeId home(NodeId id) const { return places_[id].home == id ? id : home(places_[id].home); }
+
+  /// Lets a `Materialize`'s operand be computed straight into its memory. A tensor for the host takes precedence.
+  void adopt(NodeId materialize) {
+    const NodeId value = graph_[materialize].operands[0];
+    const NodeId earlier = places_[value].home;
+    if (earlier == value) {
+      places_[value] = {true, materialize};
+    } else if (!graph_[materialize].as<Materialize>()->strides) {
+      places_[materialize].home = earlier;
+    }
+  }
+
+  /// Stores the operands of an update that read its base, so that the base can be overwritten.
+  void isolate_from_base(const Node& update) {
+    const NodeId base = update.operands[0];
+    if (users_[base].size() == 1 || graph_[base].is<Constant>()) return;
+    const bool written_back = std::ranges::any_of(users_[base], [&](NodeId id) { return graph_[id].is<Store>(); });
+    if (!written_back && !is_update(graph_[base])) return;
+    for (int k = 1; k < length(update.operands); ++k) {
+      std::vector<NodeId> reached = {update.operands[k]};
+      for (int next = 0; next < length(reached) && length(reached) <= depth_limit; ++next) {
+        if (places_[reached[next]].stored) continue;
+        for (const NodeId operand : graph_[reached[next]].operands) add_unique(reached, operand);
+      }
+      if (contains(reached, base)) places_[update.operands[k]].stored = true;
+    }
+  }
+
+  /// What recomputing each node costs, down to the values that are or probably will be stored.
+  std::vector<Recomputation> estimate_costs() {
+    std::vector<Recomputation> costs(graph_.nodes.size());
+    for (NodeId id = 0; id < length(graph_.nodes); ++id) {
+      const Node& node = graph_[id];
+      Recomputation& own = costs[id];
+      if (const auto* map = node.as<Map>()) own.arithmetic = info(map->op).cost;
+      if (node.is<Gather>()) own.arithmetic = gather_cost;
+      const double share = 1 / std::max(repetition(node), 1.0);
+      for (int k = 0; k < length(node.operands); ++k) {
+        const NodeId operand = node.operands[k];
+        if (position_of(node.operands, operand) != k) continue;
+        const DType type = graph_[operand].dtype;
+        const bool shared = users_[operand].size() > 1 && costs[operand].cost(type) > storing_cost;
+        const bool read = places_[operand].stored || shared;
+        own.arithmetic += share * (read ? 0 : costs[operand].arithmetic);
+        own.bytes_read += share * (read ? byte_size(type) : costs[operand].bytes_read);
+        own.depth = std::max(own.depth, places_[operand].stored ? 0 : costs[operand].depth + 1);
+      }
+      if (own.depth > depth_limit && node.is<Map, Gather>()) places_[id].stored = true;
+    }
+    return costs;
+  }
+
+  /// Walks from the results up, counting how often each element of each node would be evaluated.
+  void choose_stored(const std::vector<Recomputation>& costs) {
+    for (NodeId id = length(graph_.nodes) - 1; id >= 0; --id) {
+      const Node& node = graph_[id];
+      if (!places_[id].stored && node.is<Map, Gather>()) {
+        double evaluations = 0;
+        for (const auto& [use, count] : uses_[id]) evaluations += count;
+        const double repeats = evaluations / std::max(estimate(node.shape), 1.0) - 1;
+        const double cost = costs[id].cost(node.dtype);
+        const double copied_code = (length(uses_[id]) - 1) * std::max(cost, 2.0);
+        places_[id].stored = repeats * cost > storing_cost || copied_code > copied_code_limit;
+      }
+      for (int k = 0; k < length(node.operands); ++k) pass_uses_up(id, k);
+    }
+  }
+
+  void pass_uses_up(NodeId id, int k) {
+    const Node& node = graph_[id];
+    const NodeId operand = node.operands[k];
+    const bool moves = node.is<View, Reshape>() || (node.is<Gather>() && k == 0);
+    const auto pass = [&](const Use& use, double count) {
+      const size_t path = moves ? use.second * 0x9e3779b97f4a7c15 + id + 1 : use.second;
+      uses_[operand][{use.first, path}] = count / std::max(repetition(node), 1.0);
+    };
+    if (!places_[id].stored) {
+      for (const auto& [use, count] : uses_[id]) pass(use, count);
+    } else if (node.is<Concat>() || is_update(node)) {
+      // Each piece has loops of its own, and so has the copy of an update's base.
+      pass({id, node.is<Concat>() ? k : std::min(k, 1)}, estimate(graph_[operand].shape));
+    } else {
+      pass({id, 0}, estimate(node.is<Reduce>() ? graph_[operand].shape : node.shape));
+    }
+  }
+
+  /// Whether everything else has read an update's base by the time the update runs.
+  [[nodiscard]] bool may_overwrite_base(NodeId update) const {
+    return std::ranges::all_of(uses_[graph_[update].operands[0]], [&](const auto& entry) {
+      const Node& reader = graph_[entry.first.first];
+      const auto* external = reader.as<External>();
+      if (external != nullptr && external->aliases) return false;
+      return entry.first <= Use{update, 0} || reader.is<Store>();
+    });
+  }
+
+  [[nodiscard]] bool reaches_caller(NodeId id) const {
+    return contains(graph_.outputs, id) || std::ranges::any_of(users_[id], [&](NodeId user) {
+             const auto* external = graph_[user].as<External>();
+             return external != nullptr && external->aliases && reaches_caller(user);
+           });
+  }
+
+  /// Makes a chain of updates that starts at an input and is written back to it work on the input itself.
+  void update_input_in_place(const Node& store) {
+    const NodeId input = store.operands[0];
+    const NodeId last = graph_[store.operands[1]].operands[0];
+    std::vector<NodeId> chain;
+    for (NodeId id = last; id != input; id = graph_[id].operands[0]) {
+      if (!is_update(graph_[id]) || !may_overwrite_base(id) || (id != last && places_[id].home != id)) return;
+      chain.push_back(id);
+    }
+    if (chain.empty()) return;
+    for (const NodeId id : chain) places_[id].home = input;
+    for (const NodeId user : users_[last]) {
+      const auto* copy = graph_[user].as<Materialize>();
+      if (copy == nullptr) continue;
+      // The host may be lent the input in place of a copy, as attention is a key-value cache, but not given it.
+      const bool lent = copy->strides == graph_[input].host_value()->strides && !reaches_caller(user);
+      places_[user].home = user == store.operands[1] || lent ? input : user;
+    }
+  }
+
+  const Graph& graph_;
+  std::vector<Placement> places_;
+  std::vector<std::vector<NodeId>> users_;
+  std::vector<std::map<Use, double>> uses_;
+};
+
+}  // namespace
+
+std::vector<Placement> plan_storage(const Graph& graph) { return StoragePlanner(graph).plan(); }
+
+}  // namespace axfuse

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace axfuse {
+
+/// Where one node's value lives.
+struct Placement {
+  /// Whether it is written to memory. Otherwise each user recomputes it.
+  bool stored = false;
+  /// The node whose memory it uses: itself, an input, or a `Materialize`, or the last of a chain of in-place updates.
+  NodeId home = 0;
+};
+
+/// Decides for each node whether it is stored or recomputed, and which scatters and overlays update memory in place.
+[[nodiscard]] std::vector<Placement> plan_storage(const Graph& graph);
+
+}  // namespace axfuse

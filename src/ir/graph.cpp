@@ -1,0 +1,48 @@
+#include "ir/graph.h"
+
+#include "ir/print.h"
+#include "ir/support.h"
+#include "ir/verify.h"
+
+namespace axfuse {
+
+const HostValue* Node::host_value() const {
+  if (const auto* input = as<Input>()) return &input->value;
+  if (const auto* external = as<External>()) return &external->value;
+  return nullptr;
+}
+
+bool Node::has_effect() const {
+  const auto* external = as<External>();
+  return external != nullptr ? external->ordered || external->mutates : is<Check, Store>();
+}
+
+NodeId Graph::add(Node node) {
+  try {
+    verify(*this, node);
+  } catch (const InternalError& error) {
+    fail("{}: {} (from {})", text(node), error.what(), origins[node.origin].op);
+  }
+  nodes.push_back(std::move(node));
+  return length(nodes) - 1;
+}
+
+IndexMap identity_map(int rank) {
+  IndexMap map(rank, Affine{0, Shape(rank, 0)});
+  for (int axis = 0; axis < rank; ++axis) map[axis].steps[axis] = 1;
+  return map;
+}
+
+IndexMap compose(const IndexMap& outer, const IndexMap& inner, int rank) {
+  return transformed(outer, [&](const Affine& coordinate) {
+    Affine result{coordinate.offset, Shape(rank, 0)};
+    for (int middle = 0; middle < length(inner); ++middle) {
+      const Size& step = coordinate.steps[middle];
+      result.offset += step * inner[middle].offset;
+      for (int axis = 0; axis < rank; ++axis) result.steps[axis] += step * inner[middle].steps[axis];
+    }
+    return result;
+  });
+}
+
+}  // namespace axfuse

@@ -1,0 +1,187 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "ir/dtype.h"
+#include "ir/failure.h"
+#include "ir/ops.h"
+#include "ir/size.h"
+
+namespace axfuse {
+
+using NodeId = int;
+
+/// `offset + sum(steps[k] * position[k])`.
+struct Affine {
+  Size offset;
+  Shape steps;
+  bool operator==(const Affine&) const = default;
+};
+
+/// One coordinate for each axis of a source tensor, as a function of a position in another tensor.
+using IndexMap = std::vector<Affine>;
+
+/// Where a gather or scatter takes one coordinate of the indexed tensor from.
+struct Coordinate {
+  enum class Kind : uint8_t {
+    axis,           ///< the position along axis `source`
+    index,          ///< the element of operand `source`, forced into range; a `Check` reports a bad one
+    wrapped_index,  ///< as `index`, and negative values count from the end
+  };
+  Kind kind = Kind::axis;
+  int source = 0;
+};
+
+/// What the compiler knows of an object that the host holds.
+struct HostValue {
+  enum class Kind : uint8_t { opaque, tensor, integer };
+  Kind kind = Kind::opaque;
+  Shape strides;        ///< of a tensor
+  Size value;           ///< of an integer
+  bool viewed = false;  ///< the host takes views of the tensor that assume these strides
+};
+
+/// An argument of the program.
+struct Input {
+  HostValue value;
+};
+
+/// Anything the primitives do not express, run by the host. Its operands are objects that the host holds.
+struct External {
+  HostValue value;
+  int call = 0;          ///< the host's number for it
+  bool ordered = false;  ///< random, collective, asserting or size-defining: it is kept, and later work waits for it
+  bool mutates = false;  ///< it also waits for all earlier work
+  bool aliases = false;  ///< the result may share memory with an operand
+};
+
+struct Constant {
+  Literal value;
+};
+
+/// An int64 tensor whose elements are an affine function of their position.
+struct Iota {
+  Affine value;
+};
+
+/// An elementwise primitive over operands of the result's shape.
+struct Map {
+  Op op = Op::cast;
+};
+
+/// Permute, expand, slice, select, flip, diagonal, unfold.
+struct View {
+  IndexMap source;
+};
+
+/// The same elements in row-major order.
+struct Reshape {};
+
+struct Concat {
+  int axis = 0;
+};
+
+/// Operand 0 with a region of it replaced by operand 1.
+struct Overlay {
+  IndexMap region;
+};
+
+/// Reads operand 0. The other operands are int64 indices of the result's shape.
+struct Gather {
+  std::vector<Coordinate> coordinates;
+};
+
+/// Operand 0 with operand 1 combined into it, or written over it in row-major order. The other operands are int64
+/// indices of operand 1's shape.
+struct Scatter {
+  std::vector<Coordinate> coordinates;
+  std::optional<Op> combiner;
+};
+
+/// Reduced axes stay, with size 1.
+struct Reduce {
+  Op combiner = Op::add;
+  std::vector<int> axes;
+};
+
+/// An inclusive running reduction, accumulated in the operand's type.
+struct Scan {
+  Op combiner = Op::add;
+  int axis = 0;
+};
+
+/// Fails where operand 0 is true, reporting int64 operand 1 at that position.
+struct Check {
+  Failure failure;
+};
+
+/// The operand in memory of its own. With strides, it is a tensor that the host holds.
+struct Materialize {
+  std::optional<Shape> strides;
+};
+
+/// Writes operand 1 to input operand 0 once everything else has read the input's old value.
+struct Store {};
+
+using Primitive = std::variant<Input, External, Constant, Iota, Map, View, Reshape, Concat, Overlay, Gather, Scatter,
+                               Reduce, Scan, Check, Materialize, Store>;
+
+struct Node {
+  Primitive primitive;
+  std::vector<NodeId> operands;
+  DType dtype = DType::float32;
+  Shape shape;
+  int origin = 0;
+
+  template <typename Kind>
+  [[nodiscard]] const Kind* as() const {
+    return std::get_if<Kind>(&primitive);
+  }
+  template <typename... Kinds>
+  [[nodiscard]] bool is() const {
+    return (std::holds_alternative<Kinds>(primitive) || ...);
+  }
+
+  /// Null unless this is an input or an external.
+  [[nodiscard]] const HostValue* host_value() const;
+  [[nodiscard]] bool has_effect() const;
+};
+
+/// The user's operator that a node came from.
+struct Origin {
+  std::string op;
+  std::string location;  ///< `file:line`, or empty
+};
+
+/// Two sizes that the front end's guards make equal although they are spelled differently. Verified at run time.
+struct Assumption {
+  Size left, right;
+  int origin = 0;
+};
+
+/// Tensor operations in an order in which they can run.
+struct Graph {
+  std::vector<Node> nodes;
+  std::vector<NodeId> outputs;  ///< objects that the host holds
+  std::vector<Origin> origins = {Origin{}};
+  std::vector<Assumption> assumptions;
+  int symbol_count = 0;
+
+  /// Appends a node, or throws `InternalError` if it breaks its primitive's rules.
+  NodeId add(Node node);
+  Size new_symbol(int64_t hint, std::optional<int64_t> at_least = 0) {
+    return Size::symbol(symbol_count++, hint, at_least);
+  }
+  const Node& operator[](NodeId id) const { return nodes[id]; }
+};
+
+/// The map of a view that changes nothing.
+[[nodiscard]] IndexMap identity_map(int rank);
+
+/// The map that applies `outer` to the coordinates that `inner` gives for a position of rank `rank`.
+[[nodiscard]] IndexMap compose(const IndexMap& outer, const IndexMap& inner, int rank);
+
+}  // namespace axfuse

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "ir/dtype.h"
+#include "ir/size.h"
+
+namespace axfuse {
+
+// What the compiler tells the runtime about a kernel. The runtime walks the tiles; generated code runs one nest on one.
+
+/// Where generated code leaves the lowest-numbered check that failed.
+struct Report {
+  static constexpr int64_t none = std::numeric_limits<int64_t>::max();
+  int64_t failure = none;
+  int64_t value = 0;
+};
+
+using NestFunction = void (*)(const int64_t* arguments, Report* report);
+
+/// The numbers of the values that change from tile to tile.
+namespace tile_variable {
+inline constexpr int copy = 0;     ///< which private copy partial results go to
+inline constexpr int scratch = 1;  ///< the address of the thread's scratch memory
+constexpr int origin(int axis) { return 2 + 2 * axis; }
+constexpr int extent(int axis) { return origin(axis) + 1; }
+/// The range of a route's sorted positions that belongs to the tile.
+constexpr int route_start(int axis_count, int route) { return origin(axis_count + route); }
+constexpr int route_count(int axis_count, int route) { return extent(axis_count + route); }
+}  // namespace tile_variable
+
+/// `base + sum(step * variable)`, plus the address of `buffer` if there is one.
+struct NestArgument {
+  int buffer = -1;
+  Size base;
+  std::vector<std::pair<int, Size>> steps;
+};
+
+/// Indices into an empty axis are all bad, and have no element to be forced to.
+struct EmptyAxisGuard {
+  Size axis_size;
+  Size index_count;
+};
+
+struct NestCall {
+  int function = 0;
+  std::vector<NestArgument> arguments;
+  std::vector<EmptyAxisGuard> guards;  ///< a call that one applies to is skipped
+};
+
+struct TiledAxis {
+  Size extent;
+  Size tile;
+  bool reduced = false;  ///< some nest combines along it, so its tiles are dealt out by copy
+};
+
+/// Sorts the positions of an index vector by the tile that owns their destination, keeping their order.
+struct Route {
+  int axis = 0;  ///< its tile is a static power of two
+  int indices = 0;
+  DType dtype = DType::int64;
+  Size offset, stride, count;  ///< in elements
+  bool wraps = false;
+  int positions = 0;  ///< the int32 buffer for the result
+
+  bool operator==(const Route&) const = default;
+};
+
+/// One pass over tiles. Nothing in it depends on the number of threads, so neither do the results.
+struct Sweep {
+  std::vector<TiledAxis> axes;  ///< outermost first
+  Size copies = 1;
+  std::vector<Route> routes;
+  std::vector<NestCall> calls;
+  Size scratch_bytes;  ///< for each thread
+  Size cost;           ///< in simple vector instructions for each lane
+};
+
+struct Kernel {
+  enum Phase : uint8_t { clear_copies, main, merge_copies, phase_count };
+
+  std::string name;
+  /// The sweeps of one phase are independent, and run side by side.
+  std::array<std::vector<Sweep>, phase_count> phases;
+};
+
+}  // namespace axfuse

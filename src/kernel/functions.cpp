@@ -1,0 +1,135 @@
+#include "kernel/functions.h"
+
+#include <map>
+#include <unordered_map>
+
+#include "ir/support.h"
+
+namespace axfuse {
+namespace {
+
+/// A size below this shapes the code (unrolling, shuffles), so it is worth a function of its own.
+constexpr int64_t short_size = 32;
+/// With more variants than this, one function takes the sizes that differ as arguments.
+constexpr size_t variant_limit = 4;
+
+template <typename Visit>
+void for_each_size(Nest& nest, Visit visit) {
+  for (Axis& axis : nest.axes) visit(axis.extent, false);
+  for (Instr& instr : nest.code) {
+    for (Index& index : instr.indices) {
+      // These say where a nest works, not how.
+      visit(index.offset, instr.kind == Instr::Kind::check || instr.kind == Instr::Kind::bound);
+      for (Index::Term& term : index.terms) visit(term.coefficient, false);
+    }
+  }
+}
+
+/// One use of a function.
+struct Instance {
+  Nest nest;
+  NestCall* call;
+  std::vector<Size> sizes;  ///< those that `skeleton` blanks, in order
+};
+
+class Extractor {
+ public:
+  explicit Extractor(TileSymbols symbols) : symbols_(symbols) {}
+
+  void add(const SweepDraft& draft, Nest nest, NestCall& call) {
+    for (Instr& instr : nest.code) {
+      if (!instr.touches_memory()) continue;
+      const auto slot = std::ranges::find(draft.scratch, instr.buffer, &std::pair<BufferId, Size>::first);
+      Size bytes = std::exchange(instr.indices[0].offset, 0) * byte_size(instr.dtype);
+      if (slot != draft.scratch.end()) bytes += slot->second + symbols_(tile_variable::scratch);
+      instr.buffer = add_argument(call, bytes, slot != draft.scratch.end() ? -1 : instr.buffer);
+    }
+    Instance instance{nest, &call, {}};
+    for_each_size(nest, [&](Size& size, bool incidental) {
+      if (is_open(size, incidental)) instance.sizes.push_back(std::exchange(size, short_size));
+    });
+    const auto [entry, is_new] = family_by_skeleton_.try_emplace(text(nest), families_.size());
+    if (is_new) families_.emplace_back();
+    families_[entry->second].push_back(std::move(instance));
+  }
+
+  std::vector<Nest> finish() && {
+    for (std::vector<Instance>& family : families_) {
+      std::map<std::string, std::vector<Instance*>> variants;
+      for (Instance& instance : family) variants[variant_key(instance)].push_back(&instance);
+      if (variants.size() > variant_limit) {
+        add_function(transformed(count_to(length(family)), [&](int k) { return &family[k]; }));
+      } else {
+        for (const auto& [key, instances] : variants) add_function(instances);
+      }
+    }
+    return std::move(functions_);
+  }
+
+ private:
+  static bool is_open(const Size& size, bool incidental) {
+    return incidental || !size.is_static() || std::abs(size.constant()) >= short_size;
+  }
+
+  /// Equal for instances that agree on every static size that code could profit from.
+  static std::string variant_key(Instance& instance) {
+    std::string key;
+    for_each_size(instance.nest, [&](const Size& size, bool incidental) {
+      key += size.is_static() && !incidental ? size.text() + "," : "?,";
+    });
+    return key;
+  }
+
+  int add_argument(NestCall& call, Size value, BufferId buffer) const {
+    NestArgument argument{buffer};
+    for (const int variable : symbols_.variables_in(value)) {
+      const Size step = value.coefficient_of(symbols_(variable));
+      require(symbols_.variables_in(step).empty(), "arguments are linear in the tile variables");
+      value = value - step * symbols_(variable);
+      argument.steps.emplace_back(variable, step);
+    }
+    argument.base = value;
+    call.arguments.push_back(std::move(argument));
+    return length(call.arguments) - 1;
+  }
+
+  void add_function(const std::vector<Instance*>& instances) {
+    Nest nest = instances.front()->nest;
+    std::vector<std::pair<Shape, Size>> parameters;  // the values in all instances, and the symbol for them
+    int slot = 0;
+    for_each_size(nest, [&](Size& size, bool incidental) {
+      if (!is_open(size, incidental)) return;
+      const Shape values = transformed(instances, [&](const Instance* instance) { return instance->sizes[slot]; });
+      ++slot;
+      if (size.is_static() && values == Shape(values.size(), size)) return;
+      auto parameter = std::ranges::find(parameters, values, &std::pair<Shape, Size>::first);
+      if (parameter == parameters.end()) {
+        int number = 0;
+        for (int k = 0; k < length(instances); ++k) number = add_argument(*instances[k]->call, values[k], -1);
+        const int64_t hint = symbols_.variables_in(size).empty() ? static_cast<int64_t>(estimate(size)) : size.hint();
+        parameter = parameters.insert(parameter, {values, Size::symbol(number, hint, std::nullopt)});
+      }
+      size = parameter->second;
+    });
+    for (Instance* instance : instances) instance->call->function = length(functions_);
+    functions_.push_back(std::move(nest));
+  }
+
+  TileSymbols symbols_;
+  std::unordered_map<std::string, size_t> family_by_skeleton_;
+  std::vector<std::vector<Instance>> families_;
+  std::vector<Nest> functions_;
+};
+
+}  // namespace
+
+std::vector<Nest> extract_functions(const std::vector<SweepDraft*>& drafts, TileSymbols symbols) {
+  Extractor extractor(symbols);
+  for (SweepDraft* draft : drafts) {
+    draft->sweep.calls = transformed(draft->nests, [](const TileNest& nest) { return NestCall{0, {}, nest.guards}; });
+    for (int k = 0; k < length(draft->nests); ++k) extractor.add(*draft, draft->nests[k].nest, draft->sweep.calls[k]);
+  }
+  return std::move(extractor).finish();
+}
+
+}  // namespace axfuse

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "fuse/nest.h"
+
+namespace axfuse {
+
+/// Replaces float32 `exp`, `log`, `tanh` and `erf` by branch-free arithmetic that any target can vectorise.
+[[nodiscard]] Nest inline_math(const Nest& nest);
+
+}  // namespace axfuse

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "fuse/group.h"
+
+namespace axfuse {
+
+/// Private copies of a result that tiles on different threads combine into.
+struct Partials {
+  BufferId copies = 0;  ///< dimension 0 counts the copies; the others are the result's
+  Group clear;          ///< fills them with the identity
+  Group merge;          ///< combines them, in order, into the result
+};
+
+/// Makes the copies for a reducing or scattering store.
+[[nodiscard]] Partials make_partials(const Instr& store, const Size& count, Loops& loops);
+
+}  // namespace axfuse

@@ -1,0 +1,141 @@
+#include "kernel/tiling.h"
+
+#include <bit>
+
+#include "fuse/grain.h"
+#include "ir/support.h"
+#include "kernel/collapse.h"
+
+namespace axfuse {
+namespace {
+
+/// Iterations in a tile: few enough for its values to stay in the first-level cache, enough to repay the calls.
+constexpr int64_t tile_work = 8192;
+constexpr int64_t work_per_nest = 512;
+/// Rows combined in registers before a partial result is touched.
+constexpr int64_t shortest_reduced_tile = 8;
+/// A scatter's destination rows stay in the second-level cache.
+constexpr double routed_tile_bytes = 256 * 1024;
+/// Sorting the sources pays once each costs this much, and then it should yield this many tiles.
+constexpr double routed_source_cost = 48;
+constexpr double routed_tile_count = 16;
+
+bool combines_along(const Group& group, AxisId axis) {
+  return group.uses_as(axis, Role::reduced) || group.uses_as(axis, Role::scattered);
+}
+
+/// Partial results cost extra passes. They are worth it for a scatter, which shares its sources only to use them, where
+/// the other axes give too few tiles, and where a whole reduction would take long strides through memory.
+bool needs_partial_results(const Group& group, const std::vector<Axis>& ordered, const std::vector<Stream>& streams) {
+  std::vector<Axis> kept;
+  double inside = 1;
+  double outside = 1;
+  for (const Axis& axis : ordered) {
+    if (group.uses_as(axis.id, Role::scattered)) return true;
+    if (combines_along(group, axis.id)) {
+      inside *= estimate(axis.extent);
+    } else {
+      kept.push_back(axis);
+      outside *= std::exchange(inside, 1);
+    }
+  }
+  return !grain_of(kept, streams, group.work()).is_acceptable() || (outside > 32 && inside < 64);
+}
+
+std::vector<Cut> collapsed_axes(const Group& group, const std::vector<Axis>& ordered, const std::vector<Nest>& flat,
+                                const std::vector<BufferId>& scratch) {
+  std::vector<Cut> cuts;
+  for (const Axis& axis : ordered) {
+    Cut cut{
+        axis.id, {}, {axis.extent, axis.extent, combines_along(group, axis.id)}, group.uses_as(axis.id, Role::routed)};
+    const auto continues = [&](const Nest& nest) {
+      return can_collapse(nest, nest.find(cuts.back().id), nest.find(axis.id), axis.extent,
+                          [&](BufferId buffer) { return contains(scratch, buffer); });
+    };
+    if (!cuts.empty() && std::ranges::all_of(flat, continues)) {
+      cut.absorbed = cuts.back().absorbed;
+      cut.absorbed.push_back(cuts.back().id);
+      cut.axis.extent *= cuts.back().axis.extent;
+      cuts.pop_back();
+    }
+    cuts.push_back(std::move(cut));
+  }
+  return cuts;
+}
+
+Size routed_tile(const Group& group, const Cut& cut) {
+  const double rows = estimate(cut.axis.extent);
+  double tile = rows;
+  double bytes = 0;
+  for (const Member& member : group.members) {
+    const Nest& nest = member.nest;
+    if (!nest.routing || nest.axes.back().id != cut.id) continue;
+    bytes += member.streams.back().bytes;
+    const double sources = estimate(nest.axes[nest.find(nest.routing->source)].extent);
+    if (nest.work() * nest.cost() >= routed_source_cost * sources) tile = rows / routed_tile_count;
+  }
+  tile = std::min(tile, rows * routed_tile_bytes / bytes);
+  if (tile >= rows) return cut.axis.extent;
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max(tile, 1.0))));
+}
+
+/// A tile near `wanted` that fills whole vectors and, for a static extent, leaves no sliver at the end.
+Size rounded_tile(const Size& wanted, const Size& extent) {
+  const int64_t typical = wanted.hint();
+  const int64_t unit = typical >= 256 ? 64 : (typical >= 64 ? 16 : (typical >= 6 ? 8 : 1));
+  if (!wanted.is_static() || !extent.is_static()) return min(ceil_div(wanted, unit) * unit, max(extent, 1));
+  const int64_t count = std::max<int64_t>((extent.constant() + typical / 2) / typical, 1);
+  const int64_t even = ceil_div(ceil_div(extent, count), unit).constant() * unit;
+  // A tile that divides the extent has a static size, so the nests need no code for remainders.
+  for (int64_t tile = even; tile <= even * 3 / 2; tile += unit) {
+    if (extent.constant() % tile == 0) return tile;
+  }
+  return min(even, extent);
+}
+
+}  // namespace
+
+std::vector<Cut> choose_cuts(const Group& group, const std::vector<Nest>& flat, const std::vector<BufferId>& scratch) {
+  const std::vector<Stream> streams = group.streams();
+  const Nest& first = group.members.front().nest;
+  const auto is_shared = [&](AxisId id) {
+    return std::ranges::find(group.shared, id, &Axis::id) != group.shared.end();
+  };
+  std::vector<Axis> ordered = transformed(memory_order(filtered(axis_ids(first), is_shared), streams),
+                                          [&](AxisId id) { return first.axes[first.find(id)]; });
+  if (!needs_partial_results(group, ordered, streams)) {
+    std::erase_if(ordered, [&](const Axis& axis) { return combines_along(group, axis.id); });
+  }
+  std::vector<Cut> cuts = collapsed_axes(group, ordered, flat, scratch);
+
+  // Routed tiles are as large as the cache allows, and the other axes then run whole.
+  if (const auto routed = std::ranges::find_if(cuts, &Cut::routed); routed != cuts.end()) {
+    routed->axis.tile = routed_tile(group, *routed);
+    if (routed->axis.tile == routed->axis.extent) return {};
+    return {*routed};
+  }
+
+  Size work_per_point;
+  for (const Nest& nest : flat) {
+    Size work = 1;
+    for (const Axis& axis : nest.axes) {
+      if (std::ranges::find(ordered, axis.id, &Axis::id) == ordered.end() && axis.role != Role::routed)
+        work *= axis.extent;
+    }
+    work_per_point += work;
+  }
+  const auto shortest = transformed(cuts, [&](const Cut& cut) {
+    return std::min(std::max(shortest_tile(cut.id, streams), cut.axis.reduced ? shortest_reduced_tile : 1),
+                    static_cast<int64_t>(estimate(cut.axis.extent)));
+  });
+  Size room = floor_div(std::max(tile_work, work_per_nest * length(flat)), max(work_per_point, 1));
+  for (int k = length(cuts) - 1; k >= 0; --k) {
+    const int64_t reserved = std::accumulate(shortest.begin(), shortest.begin() + k, int64_t{1}, std::multiplies());
+    cuts[k].axis.tile = rounded_tile(max(floor_div(room, reserved), shortest[k]), cuts[k].axis.extent);
+    room = floor_div(room, cuts[k].axis.tile);
+  }
+  std::erase_if(cuts, [](const Cut& cut) { return cut.axis.extent.is_static() && cut.axis.tile == cut.axis.extent; });
+  return cuts;
+}
+
+}  // namespace axfuse

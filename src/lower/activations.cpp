@@ -1,0 +1,172 @@
+// Activation functions and their gradients.
+
+#include <numbers>
+
+#include "lower/formulas.h"
+#include "lower/rules.h"
+
+namespace axfuse {
+namespace {
+
+constexpr double gelu_cubic = 0.044715;
+constexpr double sqrt_2_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+
+Tensor upstream(Call& call) { return call.input("grad_output"); }
+
+Tensor normal_cdf(const Tensor& x) {
+  return multiply_add(map(Op::erf, {x * (1 / std::numbers::sqrt2)}), 0.5, x.like(0.5));
+}
+
+/// `1 + exp(-2u)`, whose reciprocal is `(1 + tanh(u)) / 2` without the cancellation for negative `u`.
+Tensor gelu_denominator(const Tensor& x) {
+  return 1 + exp(x * multiply_add(x * x, -2 * sqrt_2_over_pi * gelu_cubic, x.like(-2 * sqrt_2_over_pi)));
+}
+
+Tensor gelu(Call& call) {
+  const Tensor x = call.input();
+  return call.string("approximate") == "tanh" ? x / gelu_denominator(x) : x * normal_cdf(x);
+}
+
+Tensor gelu_backward(Call& call) {
+  const Tensor x = call.input();
+  if (call.string("approximate") != "tanh") {
+    const Tensor density = exp(x * x * -0.5) * (sqrt_2_over_pi / 2);
+    return upstream(call) * multiply_add(x, density, normal_cdf(x));
+  }
+  const Tensor gate = 1 / gelu_denominator(x);
+  const Tensor slope = multiply_add(x * x, 6 * sqrt_2_over_pi * gelu_cubic, x.like(2 * sqrt_2_over_pi));
+  return upstream(call) * multiply_add(x * (gate * (1 - gate)), slope, gate);
+}
+
+Tensor elu(Call& call) {
+  const Tensor x = call.input();
+  const Tensor scale = call.parameter("scale");
+  const Tensor negative = map(Op::expm1, {x * call.parameter("input_scale")}) * (call.parameter("alpha") * scale);
+  return where(x > 0, x * scale, negative);
+}
+
+Tensor celu(Call& call) {
+  const double alpha = call.real("alpha");
+  only_if(alpha != 0, "alpha is zero");
+  const Tensor x = call.input();
+  return where(x > 0, x, map(Op::expm1, {x * (1 / alpha)}) * alpha);
+}
+
+Tensor elu_backward(Call& call) {
+  const Tensor x = call.input("self_or_result");
+  const Tensor scale = call.parameter("scale");
+  const Tensor input_scale = call.parameter("input_scale");
+  const Tensor floor = call.parameter("alpha") * scale;
+  const Tensor slope = input_scale * (call.flag("is_result") ? x + floor : floor * exp(x * input_scale));
+  return upstream(call) * where(x <= 0, slope, scale);
+}
+
+Tensor softplus(Call& call) {
+  const Tensor beta = call.parameter("beta");
+  const Tensor scaled = call.input() * beta;
+  return where(scaled > call.parameter("threshold"), call.input(), log1p(exp(scaled)) / beta);
+}
+
+Tensor softplus_backward(Call& call) {
+  const Tensor scaled = call.input() * call.parameter("beta");
+  const Tensor grown = exp(scaled);
+  return where(scaled > call.parameter("threshold"), upstream(call), upstream(call) * grown / (grown + 1));
+}
+
+std::pair<Tensor, Tensor> glu_halves(Call& call) {
+  const Tensor x = call.input();
+  const int axis = call.axis("dim", x.rank());
+  const Size half = floor_div(x.size(axis), 2);
+  return {x.slice(axis, 0, half), sigmoid(x.slice(axis, half, half))};
+}
+
+Tensor glu_backward(Call& call) {
+  const auto [value, gate] = glu_halves(call);
+  const Tensor grad = upstream(call);
+  return concat({grad * gate, (1 - gate) * gate * value * grad}, call.axis("dim", grad.rank()));
+}
+
+Tensor within_lambda(Call& call) { return abs(call.input()) <= call.input("lambd"); }
+
+}  // namespace
+
+void add_activation_rules(Rules& rules) {
+  rules.add({"relu"}, [](Call& c) { return maximum(c.input(), 0); });
+  rules.add({"threshold"},
+            [](Call& c) { return where(c.input() <= c.parameter("threshold"), c.input("value"), c.input()); });
+  rules.add({"threshold_backward"},
+            [](Call& c) { return where(c.input() <= c.parameter("threshold"), 0, upstream(c)); });
+  rules.add({"leaky_relu"}, [](Call& c) {
+    const Tensor x = c.input();
+    return where(x > 0, x, x * c.parameter("negative_slope"));
+  });
+  rules.add({"leaky_relu_backward"}, [](Call& c) {
+    only_if(!c.flag("self_is_result") || c.real("negative_slope") >= 0, "the result does not determine the input");
+    return where(c.input() > 0, upstream(c), upstream(c) * c.parameter("negative_slope"));
+  });
+  rules.add({"_prelu_kernel"}, [](Call& c) { return where(c.input() > 0, c.input(), c.input() * c.input("weight")); });
+  rules.add({"_prelu_kernel_backward"}, [](Call& c) {
+    const Tensor x = c.widened();
+    const Tensor grad = c.widened("grad_output");
+    return Outputs{where(x > 0, grad, grad * c.widened("weight")), where(x > 0, 0, x * grad)};
+  });
+  rules.add({"hardtanh"}, [](Call& c) { return clamp(c.input(), c.input("min_val"), c.input("max_val")); });
+  rules.add({"hardtanh_backward"}, [](Call& c) {
+    return where((c.input() <= c.parameter("min_val")) | (c.input() >= c.parameter("max_val")), 0, upstream(c));
+  });
+  rules.add({"hardsigmoid"}, [](Call& c) { return clamp(c.input() + 3, 0, 6) / 6; });
+  rules.add({"hardsigmoid_backward"}, [](Call& c) { return where(abs(c.input()) < 3, upstream(c) * (1.0 / 6), 0); });
+  rules.add({"hardswish"}, [](Call& c) { return c.input() * clamp(c.input() + 3, 0, 6) / 6; });
+  rules.add({"hardswish_backward"}, [](Call& c) {
+    const Tensor x = c.input();
+    return where(x <= -3, 0, where(x < 3, upstream(c) * (x / 3 + 0.5), upstream(c)));
+  });
+  rules.add({"hardshrink"}, [](Call& c) { return where(within_lambda(c), 0, c.input()); });
+  rules.add({"softshrink"}, [](Call& c) {
+    only_if(c.real("lambd") >= 0, "lambda is negative");
+    return where(within_lambda(c), c.input() * 0, c.input() - map(Op::copysign, {c.parameter("lambd"), c.input()}));
+  });
+  rules.add({"hardshrink_backward", "softshrink_backward"},
+            [](Call& c) { return where(within_lambda(c), 0, c.input(c.spelling({"grad_output", "grad_out"}))); });
+
+  rules.add({"sigmoid"}, [](Call& c) { return sigmoid(c.input()); });
+  rules.add({"sigmoid_backward"}, [](Call& c) { return upstream(c) * (1 - c.input("output")) * c.input("output"); });
+  rules.add({"tanh_backward"}, [](Call& c) {
+    const Tensor y = c.input("output");
+    return upstream(c) * multiply_add(-y, y, y.like(1.0));
+  });
+  rules.add({"silu"}, [](Call& c) { return c.input() / (1 + exp(-c.input())); });
+  rules.add({"silu_backward"}, [](Call& c) {
+    const Tensor gate = sigmoid(c.input());
+    return upstream(c) * gate * multiply_add(c.input(), 1 - gate, gate.like(1.0));
+  });
+  rules.add({"gelu"}, gelu);
+  rules.add({"gelu_backward"}, gelu_backward);
+  rules.add({"elu"}, elu);
+  rules.add({"celu"}, celu);
+  rules.add({"elu_backward"}, elu_backward);
+  rules.add({"softplus"}, softplus);
+  rules.add({"softplus_backward"}, softplus_backward);
+  rules.add({"mish"}, [](Call& c) { return c.input() * tanh(log1p(exp(c.input()))); });
+  rules.add({"mish_backward"}, [](Call& c) {
+    const Tensor x = c.input();
+    const Tensor gate = tanh(log1p(exp(x)));
+    return upstream(c) * (gate + x * sigmoid(x) * (1 - gate * gate));
+  });
+  rules.add({"log_sigmoid_forward"}, [](Call& c) {
+    const Tensor tail = exp(-abs(c.widened()));
+    return Outputs{minimum(c.widened(), 0) - log1p(tail), tail};
+  });
+  rules.add({"log_sigmoid_backward"}, [](Call& c) {
+    const Tensor tail = c.input("buffer");
+    return upstream(c) * where(c.input() < 0, 1 - tail / (1 + tail), tail / (1 + tail));
+  });
+  rules.add({"glu"}, [](Call& c) {
+    const auto [value, gate] = glu_halves(c);
+    return value * gate;
+  });
+  rules.add({"glu_backward"}, glu_backward);
+  rules.add({"native_dropout_backward"}, [](Call& c) { return upstream(c) * c.input("mask") * c.parameter("scale"); });
+}
+
+}  // namespace axfuse

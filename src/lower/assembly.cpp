@@ -1,0 +1,108 @@
+// Operators that build one tensor from pieces.
+
+#include "ir/support.h"
+#include "lower/formulas.h"
+#include "lower/rules.h"
+
+namespace axfuse {
+namespace {
+
+Tensor join(Call& call, bool along_new_axis) {
+  const int axis = call.axis("dim", length(call.shape()));
+  std::vector<Tensor> pieces;
+  for (const std::optional<Tensor>& piece : call.optional_tensors("tensors")) {
+    // Skipping empty pieces also covers the 1-D empty tensor that `cat` accepts beside any rank.
+    if (!piece || piece->is_empty()) continue;
+    pieces.push_back((along_new_axis ? piece->unsqueeze(axis) : *piece).to(call.dtype()));
+  }
+  return pieces.empty() ? constant(call.site(), 0.0, call.dtype(), call.shape()) : concat(pieces, axis);
+}
+
+/// Pads each listed axis. `border(x, axis, width, before)` makes one side; a negative width crops.
+template <typename Border>
+Tensor pad(Call& call, const Shape& widths, Border border) {
+  Tensor x = call.tensor();
+  for (int pair = 0; 2 * pair < length(widths); ++pair) {
+    const int axis = x.rank() - 1 - pair;
+    const Size& before = widths[2 * static_cast<size_t>(pair)];
+    const Size& after = widths[2 * static_cast<size_t>(pair) + 1];
+    const Size kept = x.size(axis) + min(before, 0) + min(after, 0);
+    only_if(kept.hint() >= 0, "more is cropped than there is");
+    x = concat({border(x, axis, max(before, 0), true), x.slice(axis, -min(before, 0), kept),
+                border(x, axis, max(after, 0), false)},
+               axis);
+  }
+  return x;
+}
+
+Tensor constant_pad(Call& call) {
+  const Tensor value = call.operand("value", call.dtype());
+  return pad(call, call.sizes("pad"), [&](const Tensor& x, int axis, const Size& width, bool) {
+    return value.expand(with_size(x.shape(), axis, width));
+  });
+}
+
+Tensor reflection_pad(Call& call) {
+  return pad(call, call.sizes("padding"), [](const Tensor& x, int axis, const Size& width, bool before) {
+    only_if(width.hint() < x.size(axis).hint(), "the padding is wider than the input");
+    return x.slice(axis, before ? width : x.size(axis) - 2, width, -1);
+  });
+}
+
+Tensor replication_pad(Call& call) {
+  return pad(call, call.sizes("padding"), [](const Tensor& x, int axis, const Size& width, bool before) {
+    return x.slice(axis, before ? 0 : x.size(axis) - 1, width, 0);
+  });
+}
+
+Tensor roll(Call& call) {
+  const bool flat = call.integers("dims").empty();
+  Tensor x = flat ? call.tensor().reshape({product(call.shape())}) : at_least_1d(call.tensor());
+  const std::vector<int> axes = call.axes("dims", x.rank());
+  const Shape shifts = call.sizes("shifts");
+  only_if(axes.size() == shifts.size(), "shifts and axes do not pair up");
+  for (int k = 0; k < length(axes); ++k) {
+    const Size size = x.size(axes[k]);
+    const Size wrapped = size == 0 ? 0 : shifts[k] - floor_div(shifts[k], size) * size;
+    x = concat({x.slice(axes[k], size - wrapped, wrapped), x.slice(axes[k], 0, size - wrapped)}, axes[k]);
+  }
+  return x.reshape(call.shape());
+}
+
+Tensor overlay(const Tensor& base, const Tensor& patch, IndexMap region) {
+  if (patch.is_empty()) return base;
+  if (patch.shape() == base.shape() && region == identity_map(base.rank())) return patch;
+  return base.derive(Overlay{std::move(region)}, {base.id(), patch.to(base.dtype()).id()}, base.dtype(), base.shape());
+}
+
+/// A view's `_scatter` writes a patch into a copy of the base, and its `_backward` writes the gradient into zeros.
+void add_overlays(Rules& rules, const std::string& view, IndexMap (*region_of)(Call&, const Shape&)) {
+  rules.add({view + "_scatter"},
+            [=](Call& c) { return overlay(c.tensor(), c.tensor("src"), region_of(c, c.shape())); });
+  rules.add({view + "_backward"}, [=](Call& c) {
+    c.ignore({"input_sizes"});
+    return overlay(constant(c.site(), 0.0, c.dtype(), c.shape()), c.tensor("grad_output"), region_of(c, c.shape()));
+  });
+}
+
+Tensor diag_embed(Call& call) {
+  return overlay(constant(call.site(), 0.0, call.dtype(), call.shape()), call.tensor(),
+                 diagonal_map(call, call.shape()));
+}
+
+}  // namespace
+
+void add_assembly_rules(Rules& rules) {
+  rules.add({"cat"}, [](Call& c) { return join(c, false); });
+  rules.add({"stack"}, [](Call& c) { return join(c, true); });
+  rules.add({"constant_pad_nd"}, constant_pad);
+  rules.add({"reflection_pad1d", "reflection_pad2d", "reflection_pad3d"}, reflection_pad);
+  rules.add({"replication_pad1d", "replication_pad2d", "replication_pad3d"}, replication_pad);
+  rules.add({"roll"}, roll);
+  add_overlays(rules, "slice", slice_map);
+  add_overlays(rules, "select", select_map);
+  add_overlays(rules, "diagonal", diagonal_map);
+  rules.add({"diag_embed"}, diag_embed);
+}
+
+}  // namespace axfuse

@@ -1,0 +1,94 @@
+#include "lower/formulas.h"
+
+#include "ir/support.h"
+
+namespace axfuse {
+
+Tensor multiply_add(const Operand& a, const Operand& b, const Tensor& c) {
+  return is_float(c.dtype()) ? map(Op::fma, {a, b, c}) : a * b + c;
+}
+
+Tensor sigmoid(const Tensor& x) { return 1 / (1 + exp(-x)); }
+
+Tensor sign(const Tensor& x) { return x.dtype() == DType::boolean ? x : (x > 0).to(x.dtype()) - (x < 0).to(x.dtype()); }
+
+Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) { return minimum(maximum(x, low), high); }
+
+Tensor floor_divide(const Tensor& a, const Tensor& b) {
+  const Tensor remainder = map(Op::rem, {a, b});
+  const Tensor rounded_up = ne(remainder, 0) & ne(remainder < 0, b < 0);
+  if (!is_float(a.dtype())) return a / b - rounded_up.to(a.dtype());
+  // Dividing the exact multiple of b keeps the result consistent with the remainder, unlike floor(a / b).
+  const Tensor quotient = (a - remainder) / b - rounded_up.to(a.dtype());
+  const Tensor lower = map(Op::floor, {quotient});
+  const Tensor nearest = where(quotient - lower > 0.5, lower + 1, lower);
+  return where(eq(b, 0), a / b, where(eq(quotient, 0), map(Op::copysign, {0.0, a / b}), nearest));
+}
+
+Size count_of(const Tensor& x, const std::vector<int>& axes) {
+  return product(transformed(axes, [&](int axis) { return x.size(axis); }));
+}
+
+Tensor mean(const Tensor& x, const std::vector<int>& axes) {
+  return x.sum(axes) / scalar(x.site(), count_of(x, axes), x.dtype());
+}
+
+Moments moments(const Tensor& x, const std::vector<int>& axes) {
+  const Tensor center = mean(x, axes);
+  const Tensor deviation = x - center;
+  return {center, (deviation * deviation).sum(axes)};
+}
+
+Moments precise_moments(const Tensor& x, const std::vector<int>& axes) {
+  const Tensor wide = x.to(DType::float64);
+  if (x.dtype() == DType::float64 || !provably_le(1, count_of(x, axes))) return moments(wide, axes);
+  // One pass: deviations from one of the samples cancel by at most the sample count, which float64 has room for.
+  Tensor sample = x;
+  for (const int axis : axes) sample = sample.slice(axis, 0, 1);
+  const Tensor shift = where(abs(sample) < infinity, sample, 0).to(DType::float64);
+  const Tensor deviation = wide - shift;
+  const Tensor total = deviation.sum(axes);
+  const Tensor offset = total / scalar(x.site(), count_of(x, axes), DType::float64);
+  return {shift + offset, maximum((deviation * deviation).sum(axes) - total * offset, 0)};
+}
+
+Tensor compact(Tensor x) {
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.is_uniform_along(axis)) x = x.slice(axis, 0, min(x.size(axis), 1));
+  }
+  return x;
+}
+
+Size from_front(const Size& position, const Size& size) { return position - max(min(position, 0), -1) * size; }
+
+IndexMap slice_map(Call& call, const Shape& base) {
+  const int axis = call.axis("dim", length(base));
+  call.ignore({"end"});
+  IndexMap map = identity_map(length(base));
+  if (call.has("start")) map.at(axis).offset = max(from_front(call.size("start"), base[axis]), 0);
+  map.at(axis).steps[axis] = call.size("step");
+  return map;
+}
+
+IndexMap select_map(Call& call, const Shape& base) {
+  const int axis = call.axis("dim", length(base));
+  const Size position = from_front(call.size("index"), base[axis]);
+  IndexMap map = identity_map(length(base) - 1);
+  map.insert(map.begin() + axis, Affine{position, Shape(base.size() - 1, 0)});
+  return map;
+}
+
+IndexMap diagonal_map(Call& call, const Shape& base) {
+  const int rank = length(base);
+  const int row = call.axis("dim1", rank);
+  const int column = call.axis("dim2", rank);
+  const Size offset = call.size("offset");
+  IndexMap map(rank, Affine{0, Shape(rank - 1, 0)});
+  for (int axis = 0, kept = 0; axis < rank; ++axis)
+    map[axis].steps[axis == row || axis == column ? rank - 2 : kept++] = 1;
+  map[row].offset = max(-offset, 0);
+  map[column].offset = max(offset, 0);
+  return map;
+}
+
+}  // namespace axfuse

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <limits>
+
+#include "lower/call.h"
+
+namespace axfuse {
+
+// Pieces that several operators are made of.
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+
+/// `a * b + c`, rounded once for floats.
+[[nodiscard]] Tensor multiply_add(const Operand& a, const Operand& b, const Tensor& c);
+[[nodiscard]] Tensor sigmoid(const Tensor& x);
+[[nodiscard]] Tensor sign(const Tensor& x);
+[[nodiscard]] Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);
+/// Python's `//`. An integer divisor must not be zero.
+[[nodiscard]] Tensor floor_divide(const Tensor& a, const Tensor& b);
+
+/// How many elements a reduction over `axes` combines.
+[[nodiscard]] Size count_of(const Tensor& x, const std::vector<int>& axes);
+[[nodiscard]] Tensor mean(const Tensor& x, const std::vector<int>& axes);
+
+struct Moments {
+  Tensor mean;
+  Tensor squared_deviations;  ///< their sum
+};
+
+/// Two passes in the type of `x`.
+[[nodiscard]] Moments moments(const Tensor& x, const std::vector<int>& axes);
+/// In float64, as PyTorch's CPU variance is, so that no float32 input cancels, overflows or underflows.
+[[nodiscard]] Moments precise_moments(const Tensor& x, const std::vector<int>& axes);
+
+/// A 0-d tensor as 1-D, which is how operators that take an axis see it.
+[[nodiscard]] inline Tensor at_least_1d(const Tensor& x) { return x.rank() == 0 ? x.reshape({1}) : x; }
+
+/// `x` cut to size 1 along the axes that it is uniform along.
+[[nodiscard]] Tensor compact(Tensor x);
+
+/// A position that may count from the end, counted from the front.
+[[nodiscard]] Size from_front(const Size& position, const Size& size);
+
+/// The index maps of the views that have a `_scatter` twin.
+[[nodiscard]] IndexMap slice_map(Call& call, const Shape& base);
+[[nodiscard]] IndexMap select_map(Call& call, const Shape& base);
+[[nodiscard]] IndexMap diagonal_map(Call& call, const Shape& base);
+
+}  // namespace axfuse

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "lower/call.h"
+
+namespace axfuse {
+
+/// Why a call is left to PyTorch.
+struct Fallback {
+  std::string reason;
+};
+
+/// One node for each wanted result, of exactly its declared type.
+using Lowered = std::vector<std::optional<NodeId>>;
+
+/// Appends the primitives that compute `call` to its graph, or leaves the graph unchanged and says why not.
+[[nodiscard]] std::variant<Lowered, Fallback> lower(Call& call);
+
+/// The names of the ATen operators that have a rule.
+[[nodiscard]] std::vector<std::string> lowered_operators();
+
+}  // namespace axfuse

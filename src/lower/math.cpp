@@ -1,0 +1,114 @@
+// Powers, roundings and the transcendental functions.
+
+#include <cmath>
+#include <numbers>
+
+#include "ir/support.h"
+#include "lower/formulas.h"
+#include "lower/rules.h"
+
+namespace axfuse {
+namespace {
+
+Tensor real_input(Call& call, std::string_view name = "self") {
+  only_if(is_float(call.dtype()), "the result is not a float");
+  return call.input(name);
+}
+
+Tensor whole_power(const Tensor& x, int64_t exponent) {
+  if (exponent == 0) return x.like(1.0).expand(x.shape());
+  if (exponent == 1) return x;
+  const Tensor root = whole_power(x, exponent / 2);
+  return exponent % 2 == 0 ? root * root : root * root * x;
+}
+
+Tensor power(Call& call) {
+  const Tensor x = call.input();
+  const std::optional<double> fixed = call.static_number("exponent");
+  const double exponent = fixed.value_or(std::nan(""));
+  const bool whole = std::trunc(exponent) == exponent && std::abs(exponent) <= 64;
+  if (!is_float(x.dtype())) {
+    only_if(whole && exponent >= 0, "an integer power needs a small constant exponent");
+    return whole_power(x, static_cast<int64_t>(exponent));
+  }
+  // PyTorch multiplies for these and takes roots for the halves, which decides the signs of zeros and infinities.
+  if (exponent == 0.5) return sqrt(x);
+  if (exponent == -0.5) return 1 / sqrt(x);
+  const bool as_pytorch = whole && exponent >= -2 && exponent <= 3;
+  // float64 products of a float32 are closer to the true power than float32 can show.
+  if (as_pytorch || (whole && std::abs(exponent) <= 6 && x.dtype() == DType::float32)) {
+    const Tensor magnitude = whole_power(as_pytorch ? x : x.to(DType::float64), std::llround(std::abs(exponent)));
+    return exponent < 0 ? 1 / magnitude : magnitude;
+  }
+  return map(Op::pow, {x, call.input("exponent")});
+}
+
+Tensor round(Call& call) {
+  const Tensor x = call.input();
+  const int64_t decimals = call.has("decimals") ? call.integer("decimals") : 0;
+  if (decimals == 0) return is_float(x.dtype()) ? map(Op::round, {x}) : x;
+  only_if(is_float(call.dtype()), "integers have no decimals");
+  const double scale = std::pow(10.0, static_cast<double>(std::abs(decimals)));
+  return decimals > 0 ? map(Op::round, {x * scale}) / scale : map(Op::round, {x / scale}) * scale;
+}
+
+Tensor log_add_exp(Call& call, double log_base) {
+  const Tensor a = real_input(call);
+  const Tensor b = call.input("other");
+  const Tensor finite = maximum(a, b) + log1p(exp(-abs(a - b) * log_base)) / log_base;
+  return where(eq(a, b) & eq(abs(a), infinity), a, finite);
+}
+
+Tensor x_log_y(Call& call, Op logarithm) {
+  const Tensor x = real_input(call);
+  const Tensor y = call.input("other");
+  return where(eq(x, 0) & ~is_nan(y), 0, x * map(logarithm, {y}));
+}
+
+Tensor logit(Call& call) {
+  Tensor x = real_input(call);
+  if (call.has("eps") && call.real("eps") >= 0) {
+    const Tensor low = call.input("eps");
+    x = where(x < low, low, where(x > 1 - low, 1 - low, x));
+  }
+  return log(x / (1 - x));
+}
+
+}  // namespace
+
+void add_math_rules(Rules& rules) {
+  for (const OpInfo& row : op_table) {
+    const Op op = row.op;
+    if ((row.domain != Domain::library && op != Op::sqrt && op != Op::copysign) || op == Op::pow) continue;
+    rules.add({std::string(row.name)}, [op](Call& c) {
+      only_if(op != Op::nextafter || !is_half(c.dtype()), "the step depends on the 16-bit format");
+      return info(op).arity == 1 ? map(op, {real_input(c)}) : map(op, {real_input(c), c.input("other")});
+    });
+  }
+  for (const Op op : {Op::floor, Op::ceil, Op::trunc}) {
+    rules.add({std::string(info(op).name)},
+              [op](Call& c) { return is_float(c.dtype()) ? map(op, {c.input()}) : c.input(); });
+  }
+  rules.add({"round"}, round);
+  rules.add({"frac"}, [](Call& c) { return real_input(c) - map(Op::trunc, {c.input()}); });
+  rules.add({"pow"}, power);
+  rules.add({"reciprocal"}, [](Call& c) { return 1 / real_input(c); });
+  rules.add({"rsqrt"}, [](Call& c) { return 1 / sqrt(real_input(c)); });
+  rules.add({"logaddexp"}, [](Call& c) { return log_add_exp(c, 1); });
+  rules.add({"logaddexp2"}, [](Call& c) { return log_add_exp(c, std::numbers::ln2); });
+  rules.add({"xlogy"}, [](Call& c) { return x_log_y(c, Op::log); });
+  rules.add({"special_xlog1py"}, [](Call& c) { return x_log_y(c, Op::log1p); });
+  rules.add({"logit"}, logit);
+  rules.add({"deg2rad"}, [](Call& c) { return real_input(c) * (std::numbers::pi / 180); });
+  rules.add({"rad2deg"}, [](Call& c) { return real_input(c) * (180 / std::numbers::pi); });
+  rules.add({"sinc"}, [](Call& c) {
+    const Tensor angle = real_input(c) * std::numbers::pi;
+    return where(eq(angle, 0), 1, map(Op::sin, {angle}) / angle);
+  });
+  rules.add({"special_entr"}, [](Call& c) {
+    const Tensor x = real_input(c);
+    return where(x < 0, -infinity, where(eq(x, 0), 0, -x * log(x)));
+  });
+}
+
+}  // namespace axfuse

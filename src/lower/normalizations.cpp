@@ -1,0 +1,179 @@
+// Softmax and the layer, group and batch norms, with their gradients.
+
+#include "ir/support.h"
+#include "lower/formulas.h"
+#include "lower/rules.h"
+
+namespace axfuse {
+namespace {
+
+using Axes = std::vector<int>;
+
+Axes other_axes(int rank, const Axes& axes) {
+  return filtered(count_to(rank), [&](int axis) { return !contains(axes, axis); });
+}
+
+struct Softmax {
+  Axes axes;
+  Tensor top, shifted, weights, total;
+
+  static Softmax of(Call& call) {
+    only_if(is_float(call.dtype()) && !call.flag("half_to_float"), "the CPU has no such softmax");
+    const Tensor x = call.input();
+    const Axes axes = call.axes("dim", x.rank());
+    const Tensor top = x.reduce(Op::max, axes);
+    const Tensor shifted = x - top;
+    const Tensor weights = exp(shifted);
+    return {axes, top, shifted, weights, weights.sum(axes)};
+  }
+  [[nodiscard]] Tensor probabilities() const { return weights * (1 / total); }
+};
+
+Tensor softmax_backward(Call& call, bool logarithmic) {
+  call.ignore({"input_dtype"});
+  const Tensor grad = call.widened("grad_output");
+  const Tensor y = call.widened("output").to(grad.dtype());
+  const Axes axes = call.axes("dim", y.rank());
+  return logarithmic ? multiply_add(-exp(y), grad.sum(axes), grad) : y * (grad - (grad * y).sum(axes));
+}
+
+/// An input with statistics taken over `axes`, and per-channel parameters of `parameter_shape` that broadcast to it.
+struct Norm {
+  Tensor x;
+  Axes axes;
+  Shape parameter_shape;
+
+  [[nodiscard]] Tensor count() const { return scalar(x.site(), count_of(x, axes), x.dtype()); }
+  [[nodiscard]] Tensor parameter(Call& call, std::string_view name) const {
+    return call.operand(name, x.dtype()).reshape(parameter_shape);
+  }
+  [[nodiscard]] Tensor statistic(Call& call, std::string_view name) const {
+    Shape shape = x.shape();
+    for (const int axis : axes) shape[axis] = 1;
+    return call.operand(name, x.dtype()).reshape(shape);
+  }
+  [[nodiscard]] Tensor times_weight(Call& call, const Tensor& value) const {
+    return call.has("weight") ? value * parameter(call, "weight") : value;
+  }
+  [[nodiscard]] Tensor affine(Call& call, const Tensor& value, const Tensor& scale) const {
+    return call.has("bias") ? multiply_add(value, scale, parameter(call, "bias")) : value * scale;
+  }
+
+  /// The gradient of the input, given that of the normalized values.
+  [[nodiscard]] Tensor input_gradient(const Tensor& grad, const Tensor& normalized, const Tensor& inverse_std) const {
+    return multiply_add(normalized, -mean(grad * normalized, axes), grad - mean(grad, axes)) * inverse_std;
+  }
+};
+
+Tensor inverse_std_of(Call& call, const Tensor& variance) { return 1 / sqrt(variance + call.real("eps")); }
+
+Norm layer_norm_of(Call& call) {
+  const Tensor x = call.widened("input");
+  Norm norm{x, count_to(x.rank()), call.sizes("normalized_shape")};
+  norm.axes.erase(norm.axes.begin(), norm.axes.end() - length(norm.parameter_shape));
+  return norm;
+}
+
+Norm group_norm_of(Call& call) {
+  call.ignore({"N", "C", "HxW"});
+  const Tensor x = call.widened("input");
+  const Size groups = call.size("group");
+  Shape grouped = with_size(x.shape(), 1, floor_div(x.size(1), groups));
+  grouped.insert(grouped.begin() + 1, groups);
+  const int rank = length(grouped);
+  return {x.reshape(grouped), other_axes(rank, {0, 1}), with_size(with_size(Shape(rank, 1), 1, groups), 2, grouped[2])};
+}
+
+Norm batch_norm_of(Call& call) {
+  const Tensor x = call.widened("input");
+  return {x, other_axes(x.rank(), {1}), with_size(Shape(x.rank(), 1), 1, x.size(1))};
+}
+
+Outputs normalize(Call& call, const Norm& norm, bool weight_varies_fastest) {
+  only_if(!norm.x.is_empty(), "the input is empty");
+  const auto [center, squares] = moments(norm.x, norm.axes);
+  const Tensor inverse_std = inverse_std_of(call, squares / norm.count());
+  const Tensor deviation = norm.x - center;
+  const Tensor y = weight_varies_fastest && call.has("weight")
+                       ? norm.affine(call, deviation * inverse_std, norm.parameter(call, "weight"))
+                       : norm.affine(call, deviation, norm.times_weight(call, inverse_std));
+  return {y.reshape(call.tensor("input").shape()), center, inverse_std};
+}
+
+Outputs normalize_backward(Call& call, const Norm& norm) {
+  call.ignore({"output_mask", "bias"});
+  only_if(!norm.x.is_empty(), "the input is empty");
+  const Tensor grad = call.operand("grad_out", norm.x.dtype()).reshape(norm.x.shape());
+  const Tensor inverse_std = norm.statistic(call, "rstd");
+  const Tensor normalized = (norm.x - norm.statistic(call, "mean")) * inverse_std;
+  const int leading = norm.x.rank() - length(norm.parameter_shape);
+  const Axes shared = filtered(count_to(norm.x.rank()),
+                               [&](int axis) { return axis < leading || norm.parameter_shape[axis - leading] == 1; });
+  const Tensor input_grad = norm.input_gradient(norm.times_weight(call, grad), normalized, inverse_std);
+  return {input_grad.reshape(call.tensor("input").shape()), (grad * normalized).sum(shared), grad.sum(shared)};
+}
+
+Outputs batch_norm(Call& call) {
+  const Norm norm = batch_norm_of(call);
+  only_if(!norm.x.is_empty(), "the input is empty");
+  const DType type = norm.x.dtype();
+  const double momentum = call.real("momentum");
+  const auto output = [&](const Tensor& center, const Tensor& inverse_std) {
+    return norm.affine(call, norm.x - center, norm.times_weight(call, inverse_std));
+  };
+  if (!call.flag("training")) {
+    const Tensor center = norm.parameter(call, "running_mean");
+    const Tensor variance = norm.parameter(call, "running_var");
+    const auto unused = [&](int k) { return norm.x.like(0.0).expand(call.wants(k) ? call.result(k).shape : Shape{}); };
+    return {output(center, inverse_std_of(call, variance)), unused(1), unused(2), center, variance};
+  }
+  const auto [center, squares] = precise_moments(norm.x, norm.axes);
+  const Tensor count = scalar(call.site(), count_of(norm.x, norm.axes), DType::float64);
+  const Tensor inverse_std = inverse_std_of(call, squares / count).to(type);
+  Outputs outputs = {output(center.to(type), inverse_std), center, inverse_std};
+  if (call.op() != "_native_batch_norm_legit_functional") return outputs;
+  const auto running = [&](std::string_view name, const Tensor& batch) {
+    return momentum * batch + (1 - momentum) * norm.parameter(call, name).to(DType::float64);
+  };
+  outputs.insert(outputs.end(), {running("running_mean", center), running("running_var", squares / (count - 1))});
+  return outputs;
+}
+
+Outputs batch_norm_backward(Call& call) {
+  call.ignore({"output_mask", "running_mean", "running_var", "save_mean", "save_invstd", "eps"});
+  const Norm norm = batch_norm_of(call);
+  const bool training = call.flag("train");
+  const Tensor grad = call.operand("grad_out", norm.x.dtype());
+  const Tensor inverse_std =
+      training ? norm.parameter(call, "save_invstd") : inverse_std_of(call, norm.parameter(call, "running_var"));
+  const Tensor normalized = (norm.x - norm.parameter(call, training ? "save_mean" : "running_mean")) * inverse_std;
+  const Tensor scale = norm.times_weight(call, inverse_std);
+  return {training ? norm.input_gradient(grad, normalized, scale) : grad * scale, (grad * normalized).sum(norm.axes),
+          grad.sum(norm.axes)};
+}
+
+}  // namespace
+
+void add_normalization_rules(Rules& rules) {
+  rules.add({"_softmax"}, [](Call& c) { return Softmax::of(c).probabilities(); });
+  rules.add({"_safe_softmax"}, [](Call& c) {
+    const Softmax parts = Softmax::of(c);
+    return where(eq(parts.top, -infinity), 0, parts.probabilities());
+  });
+  rules.add({"_log_softmax"}, [](Call& c) {
+    const Softmax parts = Softmax::of(c);
+    return parts.shifted - log(parts.total);
+  });
+  rules.add({"_softmax_backward_data"}, [](Call& c) { return softmax_backward(c, false); });
+  rules.add({"_log_softmax_backward_data"}, [](Call& c) { return softmax_backward(c, true); });
+  rules.add({"native_layer_norm"}, [](Call& c) { return normalize(c, layer_norm_of(c), true); });
+  rules.add({"native_layer_norm_backward"}, [](Call& c) { return normalize_backward(c, layer_norm_of(c)); });
+  rules.add({"native_group_norm"}, [](Call& c) { return normalize(c, group_norm_of(c), false); });
+  rules.add({"native_group_norm_backward"}, [](Call& c) { return normalize_backward(c, group_norm_of(c)); });
+  rules.add({"native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training",
+             "_native_batch_norm_legit_functional"},
+            batch_norm);
+  rules.add({"native_batch_norm_backward"}, batch_norm_backward);
+}
+
+}  // namespace axfuse

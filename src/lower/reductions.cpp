@@ -1,0 +1,123 @@
+// Reductions and scans.
+
+#include <cmath>
+
+#include "ir/support.h"
+#include "lower/formulas.h"
+#include "lower/rules.h"
+
+namespace axfuse {
+namespace {
+
+std::vector<int> reduced_axes(Call& call) { return call.axes("dim", call.tensor().rank()); }
+
+Tensor extreme(Call& call, const Tensor& x, Op op, const std::vector<int>& axes) {
+  const Size count = count_of(x, axes);
+  only_if(count != 0, "nothing is reduced");
+  if (!provably_le(1, count)) {
+    call.check(eq(scalar(call.site(), count, DType::int64), 0), "cannot reduce an axis of size zero");
+  }
+  return x.reduce(op, axes);
+}
+
+/// The extreme and the row-major position of its first occurrence. A NaN is the extreme.
+Outputs extreme_and_position(Call& call, Op op) {
+  const Tensor x = call.widened();
+  const std::vector<int> axes = reduced_axes(call);
+  const Tensor best = extreme(call, x, op, axes);
+  Shape steps(x.rank(), 0);
+  Size count = 1;
+  for (int k = length(axes) - 1; k >= 0; --k) steps[axes[k]] = std::exchange(count, count * x.size(axes[k]));
+  const Tensor position =
+      iota(call.site(), {0, steps}, x.shape()).to(provably_le(count, INT32_MAX) ? DType::int32 : DType::int64);
+  const Tensor hit = is_float(x.dtype()) ? eq(x, best) | is_nan(x) : eq(x, best);
+  return {best, where(hit, position, position.like(highest(position.dtype()))).reduce(Op::min, axes)};
+}
+
+void add_extremes(Rules& rules, Op op) {
+  const std::string name(info(op).name);
+  rules.add({"a" + name}, [op](Call& c) { return extreme(c, c.input(), op, reduced_axes(c)); });
+  rules.add({"arg" + name}, [op](Call& c) {
+    only_if(c.tensor().dtype() != DType::boolean, "bool has no arg-reductions");
+    return Outputs{extreme_and_position(c, op)[1]};
+  });
+  rules.add({name}, [op](Call& c) {
+    return c.has("other") ? Outputs{map(op, {c.input(), c.input("other")})} : extreme_and_position(c, op);
+  });
+}
+
+Tensor truth(Call& call, Op op) {
+  // Unlike the other reductions, these read an empty list as no axes.
+  const bool none = call.has("dim") && call.integers("dim").empty();
+  return call.operand("self", DType::boolean).reduce(op, none ? std::vector<int>{} : reduced_axes(call));
+}
+
+Outputs variance(Call& call, bool root) {
+  const Tensor x = call.widened();
+  only_if(is_float(x.dtype()), "integers have no variance");
+  const std::vector<int> axes = reduced_axes(call);
+  const Moments found = precise_moments(x, axes);
+  const double correction = call.has("correction") ? call.real("correction") : 1;
+  const Tensor freedom = maximum(scalar(call.site(), count_of(x, axes), DType::float64) - correction, 0);
+  const Tensor result = found.squared_deviations / freedom;
+  return {root ? sqrt(result) : result, found.mean};
+}
+
+Tensor vector_norm(Call& call) {
+  const double order = call.real("ord");
+  const Tensor x = call.input();
+  const std::vector<int> axes = reduced_axes(call);
+  if (order == 0) return ne(x, 0).to(x.dtype()).sum(axes);
+  if (order == 1 || count_of(x, axes) == 1) return abs(x).sum(axes);
+  if (order == 2) return sqrt((x * x).sum(axes));
+  if (std::isinf(order)) return extreme(call, abs(x), order > 0 ? Op::max : Op::min, axes);
+  only_if(order > 0 || provably_le(1, count_of(x, axes)), "nothing may be reduced");
+  return map(Op::pow, {map(Op::pow, {abs(x), order}).sum(axes), 1 / order});
+}
+
+Tensor log_sum_exp(Call& call) {
+  const Tensor x = call.input();
+  const std::vector<int> axes = reduced_axes(call);
+  const Tensor top = x.reduce(Op::max, axes);
+  const Tensor shift = where(eq(abs(top), infinity), 0, top);
+  return log(exp(x - shift).sum(axes)) + shift;
+}
+
+Tensor scan(Call& call, Op op) {
+  // PyTorch's CPU kernels run float32 in float64, and 16-bit floats in float32.
+  const Tensor x = at_least_1d(call.dtype() == DType::float32 ? call.input().to(DType::float64) : call.input());
+  return x.derive(Scan{op, call.axis("dim", x.rank())}, {x.id()}, x.dtype(), x.shape());
+}
+
+}  // namespace
+
+void add_reduction_rules(Rules& rules) {
+  rules.add({"sum"}, [](Call& c) { return c.input().sum(reduced_axes(c)); });
+  rules.add({"nansum"}, [](Call& c) {
+    const Tensor x = c.widened();
+    return where(is_nan(x), 0, x).to(c.dtype()).to(arithmetic_type(c.dtype())).sum(reduced_axes(c));
+  });
+  rules.add({"prod"}, [](Call& c) { return c.input().reduce(Op::mul, reduced_axes(c)); });
+  rules.add({"mean"}, [](Call& c) {
+    only_if(is_float(c.dtype()), "integers have no mean");
+    return mean(c.parameter("self"), reduced_axes(c));
+  });
+  rules.add({"count_nonzero"},
+            [](Call& c) { return c.operand("self", DType::boolean).to(DType::int64).sum(reduced_axes(c)); });
+  rules.add({"any"}, [](Call& c) { return truth(c, Op::max); });
+  rules.add({"all"}, [](Call& c) { return truth(c, Op::min); });
+  add_extremes(rules, Op::max);
+  add_extremes(rules, Op::min);
+  rules.add({"aminmax"}, [](Call& c) {
+    const Tensor x = c.widened();
+    return Outputs{extreme(c, x, Op::min, reduced_axes(c)), extreme(c, x, Op::max, reduced_axes(c))};
+  });
+  rules.add({"var", "var_mean"}, [](Call& c) { return variance(c, false); });
+  rules.add({"std", "std_mean"}, [](Call& c) { return variance(c, true); });
+  rules.add({"linalg_vector_norm"}, vector_norm);
+  rules.add({"logsumexp"}, log_sum_exp);
+  rules.add({"cumsum"}, [](Call& c) { return scan(c, Op::add); });
+  rules.add({"cumprod"}, [](Call& c) { return scan(c, Op::mul); });
+}
+
+}  // namespace axfuse

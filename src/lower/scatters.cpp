@@ -1,0 +1,147 @@
+// Operators that write or combine by index.
+
+#include "ir/support.h"
+#include "lower/formulas.h"
+#include "lower/rules.h"
+#include "lower/selection.h"
+
+namespace axfuse {
+namespace {
+
+Op combiner_named(const std::string& name) {
+  if (name == "sum" || name == "add" || name == "mean") return Op::add;
+  if (name == "prod" || name == "multiply") return Op::mul;
+  only_if(name == "amax" || name == "amin", "the reduction is unknown");
+  return name == "amax" ? Op::max : Op::min;
+}
+
+Tensor scatter_reduce(const Tensor& base, const Selection& selection, const Tensor& values, const std::string& name,
+                      bool include_self) {
+  const Op combiner = combiner_named(name);
+  if (include_self && name != "mean") return scatter(base, selection, values, combiner);
+  const Tensor arrivals = count_arrivals(base.shape(), selection);
+  const Tensor start = include_self ? base : base.like(identity(combiner, base.dtype())).expand(base.shape());
+  Tensor combined = scatter(start, selection, values, combiner);
+  if (name == "mean") {
+    only_if(base.dtype() != DType::boolean, "bool has no mean");
+    const DType type = arithmetic_type(base.dtype());
+    // PyTorch counts in the tensor's own type.
+    const Tensor count = (include_self ? arrivals + 1 : arrivals).to(base.dtype()).to(type);
+    const Tensor divisor = where(eq(count, 0), 1, count);
+    combined = (is_float(type) ? combined.to(type) / divisor : floor_divide(combined, divisor)).to(base.dtype());
+  }
+  return include_self ? combined : where(arrivals > 0, combined, base);
+}
+
+Tensor scatter_elements(Call& call) {
+  const Tensor self = at_least_1d(call.tensor());
+  const int axis = call.axis("dim", self.rank());
+  const Tensor index = at_least_1d(call.tensor("index"));
+  const std::string reduce = call.op() == "scatter_add" ? "sum" : call.string("reduce");
+  const bool include_self = !call.has("include_self") || call.flag("include_self");
+  Tensor values = call.has("src") ? at_least_1d(call.tensor("src")) : call.operand("value", self.dtype());
+  only_if(values.dtype() == self.dtype(), "the source has another type");
+  if (index.is_empty()) return self;
+  const Selection selection = select_elements(call, self.shape(), axis, index);
+  if (call.has("src")) {
+    only_if(values.rank() == index.rank(), "the source has another rank");
+    for (int k = 0; k < index.rank(); ++k)
+      only_if(index.size(k).hint() <= values.size(k).hint(), "the source is too small");
+    values = values.view(identity_map(index.rank()), index.shape());
+  }
+  if (reduce.empty()) return scatter(self, selection, values, std::nullopt);
+  const DType type = arithmetic_type(self.dtype());
+  return scatter_reduce(self.to(type), selection, values.to(type), reduce, include_self);
+}
+
+/// The parts that `index_add`, `index_copy`, `index_fill` and `index_reduce` share.
+struct Slices {
+  Tensor self;
+  Selection selection;
+
+  Slices(Call& call, IndexRule rule) : self(at_least_1d(call.tensor())) {
+    only_if(call.tensor("index").rank() <= 1, "the index is not a vector");
+    selection = select_slices(call, self.shape(), call.axis("dim", self.rank()), call.tensor("index"), rule);
+  }
+
+  [[nodiscard]] Tensor source(Call& call) const {
+    const Tensor values = at_least_1d(call.tensor("source"));
+    const auto same = [](const Size& a, const Size& b) { return a == b || !a.is_static() || !b.is_static(); };
+    only_if(values.dtype() == self.dtype() && std::ranges::equal(values.shape(), selection.shape, same),
+            "the source does not match the index");
+    return values;
+  }
+};
+
+Tensor index_add(Call& call) {
+  // PyTorch hands matrices to `scatter_add`, which raises another exception and accumulates 16-bit floats wider.
+  const int rank = call.tensor().rank();
+  const int axis = call.axis("dim", rank);
+  const bool unscaled = call.static_number("alpha") == 1;
+  const bool as_scatter_add =
+      rank > 1 && (axis == 0 || axis == rank - 1) && unscaled && call.tensor("index").dtype() == DType::int64;
+  const Slices slices(call, {as_scatter_add ? ErrorKind::runtime : ErrorKind::index});
+  Tensor values = slices.source(call);
+  if (!unscaled) values = values.to(arithmetic_type(call.dtype())) * call.input("alpha");
+  const DType type = as_scatter_add ? arithmetic_type(call.dtype()) : call.dtype();
+  return scatter(slices.self.to(type), slices.selection, values.to(type), Op::add);
+}
+
+Tensor index_put(Call& call) {
+  const Tensor self = call.tensor();
+  const Tensor values = call.tensor("values");
+  const bool accumulate = call.flag("accumulate");
+  only_if(values.dtype() == self.dtype(), "the values have another type");
+  const auto indices = call.optional_tensors("indices");
+  const std::optional<Tensor> last = indices.empty() ? std::nullopt : indices.back();
+  const bool alone = std::ranges::count_if(indices, [](const auto& index) { return index.has_value(); }) == 1;
+  if (last && alone && last->dtype() == DType::boolean && product(values.shape()) == 1) {
+    Shape aligned = last->shape();
+    aligned.resize(self.rank() - length(indices) + 1, 1);
+    const Tensor value = values.reshape({});
+    const Tensor sum = (call.input() + value.to(arithmetic_type(self.dtype()))).to(self.dtype());
+    return where(last->reshape(aligned), accumulate ? sum : value, self);
+  }
+  const auto [flat, shape] = select_advanced(call, self.shape());
+  const Tensor spread = values.squeeze(count_to(std::max(values.rank() - length(shape), 0))).expand(shape);
+  return scatter(self, flat, spread.reshape(flat.shape), accumulate ? std::optional(Op::add) : std::nullopt);
+}
+
+Tensor embedding_backward(Call& call) {
+  call.ignore({"num_weights"});
+  const Selection rows = select_slices(call, call.shape(), 0, call.tensor("indices"), {});
+  Tensor grad = call.tensor("grad_output").reshape(rows.shape);
+  if (call.flag("scale_grad_by_freq")) {
+    const DType type = arithmetic_type(grad.dtype());
+    const Tensor frequency = gather(count_arrivals(call.shape(), rows).expand(call.shape()), rows);
+    grad = (grad.to(type) * (1 / frequency.to(type))).to(grad.dtype());
+  }
+  if (call.static_number("padding_idx") != -1) {
+    grad = where(eq(rows.indices[0], call.operand("padding_idx", DType::int64)), 0, grad);
+  }
+  return scatter(grad.like(0.0).expand(call.shape()), rows, grad, Op::add);
+}
+
+}  // namespace
+
+void add_scatter_rules(Rules& rules) {
+  rules.add({"scatter", "scatter_add", "scatter_reduce"}, scatter_elements);
+  rules.add({"index_add"}, index_add);
+  rules.add({"index_copy"}, [](Call& c) {
+    const Slices slices(c, {});
+    return scatter(slices.self, slices.selection, slices.source(c), std::nullopt);
+  });
+  rules.add({"index_fill"}, [](Call& c) {
+    const Slices slices(c, {ErrorKind::index, true});
+    return scatter(slices.self, slices.selection, c.operand("value", c.dtype()), std::nullopt);
+  });
+  rules.add({"index_reduce"}, [](Call& c) {
+    const Slices slices(c, {});
+    only_if(c.string("reduce") != "sum", "the reduction is unknown");
+    return scatter_reduce(slices.self, slices.selection, slices.source(c), c.string("reduce"), c.flag("include_self"));
+  });
+  rules.add({"index_put", "_unsafe_index_put"}, index_put);
+  rules.add({"embedding_dense_backward"}, embedding_backward);
+}
+
+}  // namespace axfuse

@@ -1,0 +1,119 @@
+#include "lower/selection.h"
+
+#include "ir/support.h"
+#include "lower/formulas.h"
+
+namespace axfuse {
+namespace {
+
+Coordinate index_coordinate(int position, bool wraps) {
+  return {wraps ? Coordinate::Kind::wrapped_index : Coordinate::Kind::index, position};
+}
+
+/// The coordinates with indices counted among `operands`, to which the indices are appended.
+std::vector<Coordinate> attach(const Selection& selection, std::vector<NodeId>& operands) {
+  std::vector<Coordinate> coordinates = selection.coordinates;
+  for (Coordinate& coordinate : coordinates) {
+    if (coordinate.kind != Coordinate::Kind::axis) coordinate.source += length(operands);
+  }
+  for (const Tensor& index : selection.indices) operands.push_back(index.expand(selection.shape).id());
+  return coordinates;
+}
+
+}  // namespace
+
+Selection along_one_axis(int axis, const Tensor& index, bool wraps, Shape shape) {
+  auto coordinates = transformed(count_to(length(shape)), [](int k) { return Coordinate{Coordinate::Kind::axis, k}; });
+  coordinates[axis] = index_coordinate(0, wraps);
+  return {coordinates, {index}, std::move(shape)};
+}
+
+Tensor checked_index(Call& call, const Tensor& index, int axis, const Size& size, IndexRule rule) {
+  only_if(index.dtype() == DType::int64 || index.dtype() == DType::int32, "the index is a mask or not an integer");
+  const Tensor distinct = compact(index).to(DType::int64);
+  const Tensor bad = (distinct < scalar(call.site(), rule.wraps ? -size : 0, DType::int64)) |
+                     (distinct >= scalar(call.site(), size, DType::int64));
+  call.check(bad, distinct, rule.error,
+             fmt::format("index {{value}} is out of bounds for dimension {} with size {{bound}}", axis), size);
+  return distinct.expand(index.shape());
+}
+
+Selection select_elements(Call& call, const Shape& from, int axis, const Tensor& index) {
+  only_if(index.rank() == length(from), "the index has another rank");
+  for (int k = 0; k < index.rank(); ++k) {
+    only_if(k == axis || index.size(k).hint() <= from[k].hint(), "the index is larger than the tensor");
+  }
+  return along_one_axis(axis, checked_index(call, index, axis, from[axis], {ErrorKind::runtime}), false, index.shape());
+}
+
+Selection select_slices(Call& call, const Shape& from, int axis, const Tensor& index, IndexRule rule) {
+  const Tensor flat = checked_index(call, index, axis, from[axis], rule).along(axis, length(from));
+  return along_one_axis(axis, flat, rule.wraps, with_size(from, axis, flat.size(axis)));
+}
+
+AdvancedSelection select_advanced(Call& call, const Shape& from) {
+  std::vector<int> indexed;
+  std::vector<Tensor> indices;
+  Shape index_shape;
+  int axis = 0;
+  for (const std::optional<Tensor>& index : call.optional_tensors("indices")) {
+    if (index) {
+      indexed.push_back(axis);
+      indices.push_back(*index);
+      index_shape = broadcast(index_shape, index->shape());
+    }
+    ++axis;
+  }
+  only_if(!indexed.empty() && axis <= length(from), "the indices do not fit the tensor");
+
+  // The index axes replace adjacent indexed axes in place, and otherwise come first.
+  const int place = indexed.back() - indexed.front() + 1 == length(indexed) ? indexed.front() : 0;
+  const int rank = length(from) - length(indexed) + 1;
+  Selection flat;
+  for (axis = 0; axis < length(from); ++axis) {
+    if (const int k = position_of(indexed, axis); k < length(indexed)) {
+      const Tensor checked =
+          checked_index(call, indices[k].expand(index_shape), axis, from[axis], {ErrorKind::index, true});
+      flat.coordinates.push_back(index_coordinate(k, true));
+      flat.indices.push_back(checked.along(place, rank));
+    } else {
+      const int kept = length(flat.shape);
+      flat.coordinates.push_back({Coordinate::Kind::axis, kept < place ? kept : kept + 1});
+      flat.shape.push_back(from[axis]);
+    }
+  }
+  Shape shape = flat.shape;
+  shape.insert(shape.begin() + place, index_shape.begin(), index_shape.end());
+  flat.shape.insert(flat.shape.begin() + place, product(index_shape));
+  return {flat, shape};
+}
+
+Tensor gather(const Tensor& from, const Selection& selection) {
+  std::vector<NodeId> operands = {from.id()};
+  const Gather primitive{attach(selection, operands)};
+  return from.derive(primitive, operands, from.dtype(), selection.shape);
+}
+
+Tensor scatter(const Tensor& into, const Selection& selection, const Tensor& values, std::optional<Op> combiner) {
+  std::vector<NodeId> operands = {into.id(), values.expand(selection.shape).id()};
+  const Scatter primitive{attach(selection, operands), combiner};
+  return into.derive(primitive, operands, into.dtype(), into.shape());
+}
+
+Tensor count_arrivals(const Shape& into, Selection selection) {
+  Shape distinct = into;
+  for (int axis = 0; axis < length(into); ++axis) {
+    const auto [kind, source] = selection.coordinates[axis];
+    if (kind != Coordinate::Kind::axis || selection.shape[source] != into[axis]) continue;
+    const auto uniform = [source = source](const Tensor& index) { return index.is_uniform_along(source); };
+    if (!std::ranges::all_of(selection.indices, uniform)) continue;
+    distinct[axis] = selection.shape[source] = min(into[axis], 1);
+    for (Tensor& index : selection.indices) index = index.slice(source, 0, distinct[axis]);
+  }
+  const Site site = selection.indices.front().site();
+  // A narrower count converts to float in vector instructions.
+  const DType type = provably_le(product(selection.shape), INT32_MAX) ? DType::int32 : DType::int64;
+  return scatter(constant(site, 0.0, type, distinct), selection, constant(site, 1.0, type), Op::add);
+}
+
+}  // namespace axfuse

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "ir/graph.h"
+
+namespace axfuse {
+
+/// A callable that is borrowed for the length of a call, so passing it allocates nothing.
+class WorkerFunction {
+ public:
+  template <typename Function>
+  WorkerFunction(const Function& function)  // NOLINT(google-explicit-constructor)
+      : context_(&function), call_([](const void* f, int worker) { (*static_cast<const Function*>(f))(worker); }) {}
+  void operator()(int worker) const { call_(context_, worker); }
+
+ private:
+  const void* context_;
+  void (*call_)(const void*, int);
+};
+
+/// A tensor that the host holds. The spans last until the next call to the host.
+struct TensorView {
+  void* data = nullptr;
+  DType dtype = DType::float32;
+  std::span<const int64_t> sizes;
+  std::span<const int64_t> strides;
+};
+
+/// What a running program needs from the framework around it. Objects are named by the graph's node numbers; the host
+/// starts out holding the inputs.
+class Host {
+ public:
+  Host() = default;
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+  virtual ~Host() = default;
+
+  virtual TensorView tensor(NodeId object) = 0;
+  virtual int64_t integer(NodeId object) = 0;
+  /// Makes the object an uninitialised tensor and returns its memory.
+  virtual void* allocate(NodeId object, DType dtype, std::span<const int64_t> sizes,
+                         std::span<const int64_t> strides) = 0;
+  /// Replaces the object by an equal tensor with other strides and returns its memory.
+  virtual void* restride(NodeId object, std::span<const int64_t> strides) = 0;
+  virtual void call(int external, std::span<const NodeId> operands, std::span<const int64_t> symbols,
+                    NodeId result) = 0;
+  virtual void release(NodeId object) = 0;
+
+  /// Brackets a kernel, during which only the two functions below are called. A `heavy` kernel runs long enough for
+  /// the host to let other work proceed.
+  virtual void begin_kernel(const char* name, bool heavy) = 0;
+  virtual void end_kernel() noexcept = 0;
+  virtual int thread_count() = 0;
+  /// Runs `work(0)` to `work(workers - 1)`, side by side if it can. `work` does not throw.
+  virtual void run_workers(int workers, WorkerFunction work) = 0;
+};
+
+}  // namespace axfuse

@@ -1,0 +1,215 @@
+#include "runtime/launcher.h"
+
+#include <atomic>
+#include <memory_resource>
+
+#include "ir/support.h"
+#include "runtime/router.h"
+
+namespace axfuse {
+namespace {
+
+/// The cost that repays waking one more thread: about three microseconds.
+constexpr int64_t cost_per_worker = 96 * 1024;
+constexpr int64_t indices_per_worker = 8 * 1024;
+/// Each worker's share is cut into this many chunks, which idle workers may take over.
+constexpr int chunks_per_worker = 16;
+constexpr size_t cache_line = 64;
+
+using Numbers = std::pmr::vector<int64_t>;
+
+int workers_for(int64_t work, int64_t work_per_worker, Host& host) {
+  if (work < 2 * work_per_worker) return 1;
+  return static_cast<int>(std::min<int64_t>(host.thread_count(), work / work_per_worker));
+}
+
+/// A sweep with its sizes evaluated. A task is one tile of the kept axes with one copy's share of the reduced ones.
+class BoundSweep {
+ public:
+  BoundSweep(const Sweep& sweep, std::span<const NestFunction> functions, const Workspace& workspace, Host& host,
+             std::pmr::memory_resource* memory)
+      : axes_(memory), calls_(memory), bases_(memory), steps_(memory) {
+    const auto value = [&](const Size& size) { return size.evaluate(workspace.symbols); };
+    for (const TiledAxis& axis : sweep.axes) {
+      const int64_t extent = value(axis.extent);
+      const int64_t tile = std::max<int64_t>(value(axis.tile), 1);
+      axes_.push_back({extent, tile, (extent + tile - 1) / tile, axis.reduced});
+      (axis.reduced ? reduced_tiles_ : kept_tiles_) *= axes_.back().count;
+    }
+    copies_ = value(sweep.copies);
+    cost_ = std::max<int64_t>(value(sweep.cost), 1);
+    for (const NestCall& call : sweep.calls) {
+      const auto applies = [&](const EmptyAxisGuard& g) { return value(g.axis_size) == 0 && value(g.index_count) > 0; };
+      if (std::ranges::any_of(call.guards, applies)) continue;
+      calls_.emplace_back(functions[call.function], length(bases_));
+      for (const NestArgument& argument : call.arguments) {
+        for (const auto& [variable, step] : argument.steps) steps_.push_back({length(bases_), variable, value(step)});
+        const void* address = argument.buffer < 0 ? nullptr : workspace.addresses[argument.buffer];
+        bases_.push_back(value(argument.base) + reinterpret_cast<int64_t>(address));
+      }
+    }
+    for (const Route& plan : sweep.routes) {
+      const auto* indices = static_cast<const std::byte*>(workspace.addresses[plan.indices]);
+      const RoutingJob job{indices + value(plan.offset) * byte_size(plan.dtype),
+                           plan.dtype,
+                           value(plan.stride),
+                           value(plan.count),
+                           plan.wraps,
+                           axes_[plan.axis].extent,
+                           axes_[plan.axis].tile};
+      routes_.emplace_back(plan.axis, route(job, static_cast<int32_t*>(workspace.addresses[plan.positions]),
+                                            workers_for(job.count, indices_per_worker, host), host));
+    }
+  }
+
+  [[nodiscard]] int64_t tasks() const { return kept_tiles_ * copies_; }
+  [[nodiscard]] int64_t cost() const { return cost_; }
+  /// How many numbers a worker needs to run this sweep.
+  [[nodiscard]] size_t frame_size() const { return variable_count() + bases_.size(); }
+
+  void run(int64_t first_task, int64_t end_task, int64_t* frame, void* scratch, Report& report) const {
+    frame[tile_variable::scratch] = reinterpret_cast<int64_t>(scratch);
+    for (int64_t task = first_task; task < end_task; ++task) {
+      const int64_t copy = frame[tile_variable::copy] = task % copies_;
+      const int64_t end = reduced_tiles_ * (copy + 1) / copies_;
+      for (int64_t reduced = reduced_tiles_ * copy / copies_; reduced < end; ++reduced) {
+        run_tile(task / copies_, reduced, frame, report);
+      }
+    }
+  }
+
+ private:
+  struct BoundAxis {
+    int64_t extent, tile, count;
+    bool reduced;
+  };
+  struct Step {
+    int argument, variable;
+    int64_t size;
+  };
+
+  [[nodiscard]] int variable_count() const { return tile_variable::route_start(length(axes_), length(routes_)); }
+
+  void run_tile(int64_t kept, int64_t reduced, int64_t* variables, Report& report) const {
+    for (int k = length(axes_) - 1; k >= 0; --k) {
+      const BoundAxis& axis = axes_[k];
+      int64_t& rest = axis.reduced ? reduced : kept;
+      const int64_t origin = variables[tile_variable::origin(k)] = rest % axis.count * axis.tile;
+      variables[tile_variable::extent(k)] = std::min(axis.tile, axis.extent - origin);
+      rest /= axis.count;
+    }
+    for (int k = 0; k < length(routes_); ++k) {
+      const auto& [axis, starts] = routes_[k];
+      const int64_t tile = variables[tile_variable::origin(axis)] / axes_[axis].tile;
+      variables[tile_variable::route_start(length(axes_), k)] = starts[tile];
+      variables[tile_variable::route_count(length(axes_), k)] = starts[tile + 1] - starts[tile];
+    }
+    int64_t* arguments = variables + variable_count();
+    std::ranges::copy(bases_, arguments);
+    for (const Step& step : steps_) {
+      arguments[step.argument] =
+          wrapping_add(arguments[step.argument], wrapping_mul(step.size, variables[step.variable]));
+    }
+    for (const auto& [function, first_argument] : calls_) function(arguments + first_argument, &report);
+  }
+
+  std::pmr::vector<BoundAxis> axes_;
+  std::pmr::vector<std::pair<NestFunction, int>> calls_;
+  Numbers bases_;
+  std::pmr::vector<Step> steps_;
+  std::vector<std::pair<int, std::vector<int64_t>>> routes_;
+  int64_t kept_tiles_ = 1;
+  int64_t reduced_tiles_ = 1;
+  int64_t copies_ = 1;
+  int64_t cost_ = 1;
+};
+
+/// Runs part `chunk` of `chunks` equal parts of the sweeps' total cost.
+void run_chunk(std::span<const BoundSweep> sweeps, int64_t total, int chunk, int chunks, int64_t* frame, void* scratch,
+               Report& report) {
+  const auto border = [&](int k) { return static_cast<double>(total) * k / chunks; };
+  double start = 0;
+  for (const BoundSweep& sweep : sweeps) {
+    const auto cost = static_cast<double>(sweep.cost());
+    const auto task_at = [&](int k) {
+      const double share = k == chunks ? 1 : std::clamp((border(k) - start) / cost, 0.0, 1.0);
+      return static_cast<int64_t>(share * static_cast<double>(sweep.tasks()) + 0.5);
+    };
+    sweep.run(task_at(chunk), task_at(chunk + 1), frame, scratch, report);
+    start += cost;
+  }
+}
+
+struct alignas(cache_line) Worker {
+  std::atomic<int> next_chunk = 0;  ///< of its own share
+  Report report;
+  int failed_chunk = 0;
+};
+
+Report run_phase(const std::vector<Sweep>& phase, std::span<const NestFunction> functions, Workspace& workspace,
+                 Host& host) {
+  std::array<std::byte, 8192> stack;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
+  std::pmr::vector<BoundSweep> sweeps(&memory);
+  sweeps.reserve(phase.size());
+  int64_t cost = 0;
+  int64_t tasks = 0;
+  size_t frame_bytes = 0;
+  size_t scratch_bytes = 0;
+  for (const Sweep& sweep : phase) {
+    const BoundSweep& bound = sweeps.emplace_back(sweep, functions, workspace, host, &memory);
+    cost += bound.cost();
+    tasks += bound.tasks();
+    frame_bytes = std::max(frame_bytes, (bound.frame_size() * sizeof(int64_t) / cache_line + 1) * cache_line);
+    scratch_bytes = std::max<size_t>(scratch_bytes, sweep.scratch_bytes.evaluate(workspace.symbols));
+  }
+  const int count = static_cast<int>(std::clamp<int64_t>(tasks, 1, workers_for(cost, cost_per_worker, host)));
+  // The gap keeps one worker's prefetcher out of the next one's memory.
+  const size_t worker_bytes = frame_bytes + scratch_bytes + 16 * cache_line;
+  auto* const arena = static_cast<std::byte*>(workspace.scratch.reserve(worker_bytes * count));
+  const auto run = [&](int worker, int chunk, int chunks, Report& report) {
+    std::byte* own = arena + worker_bytes * worker;
+    run_chunk(sweeps, cost, chunk, chunks, reinterpret_cast<int64_t*>(own), own + frame_bytes, report);
+  };
+  if (count == 1) {
+    Report report;
+    run(0, 0, 1, report);
+    return report;
+  }
+
+  // A worker starts on its own share, which it probably still has in cache from the kernel before, then helps others.
+  std::pmr::vector<Worker> workers(count, &memory);
+  const auto rank = [](const Worker& worker) { return std::pair(worker.report.failure, worker.failed_chunk); };
+  host.run_workers(count, [&](int self) {
+    for (int turn = 0; turn < count; ++turn) {
+      const int owner = (self + turn) % count;
+      for (int k = 0; (k = workers[owner].next_chunk.fetch_add(1, std::memory_order_relaxed)) < chunks_per_worker;) {
+        const int chunk = owner * chunks_per_worker + k;
+        Report report;
+        run(self, chunk, count * chunks_per_worker, report);
+        if (std::pair(report.failure, chunk) < rank(workers[self])) {
+          workers[self].report = report;
+          workers[self].failed_chunk = chunk;
+        }
+      }
+    }
+  });
+  return std::ranges::min_element(workers, {}, rank)->report;
+}
+
+}  // namespace
+
+Report launch(const Kernel& kernel, std::span<const NestFunction> functions, Workspace& workspace, Host& host) {
+  int64_t cost = 0;
+  for (const Sweep& sweep : kernel.phases[Kernel::main]) cost += sweep.cost.evaluate(workspace.symbols);
+  host.begin_kernel(kernel.name.c_str(), cost >= 2 * cost_per_worker);
+  const std::unique_ptr<Host, void (*)(Host*)> scope(&host, [](Host* begun) { begun->end_kernel(); });
+  for (const std::vector<Sweep>& phase : kernel.phases) {
+    if (phase.empty()) continue;
+    if (const Report report = run_phase(phase, functions, workspace, host); report.failure != Report::none)
+      return report;
+  }
+  return {};
+}
+
+}  // namespace axfuse

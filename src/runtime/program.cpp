@@ -1,0 +1,112 @@
+#include "runtime/program.h"
+
+#include <fmt/ranges.h>
+
+#include "ir/support.h"
+#include "runtime/launcher.h"
+
+namespace axfuse {
+namespace {
+
+std::string replaced(std::string text, std::string_view field, int64_t value) {
+  const size_t start = text.find(field);
+  return start == std::string::npos ? text : text.replace(start, field.size(), std::to_string(value));
+}
+
+struct Runner {
+  const Program& program;
+  Host& host;
+  Workspace& workspace;
+
+  [[nodiscard]] int64_t value(const Size& size) const { return size.evaluate(workspace.symbols); }
+
+  /// The spans last until the next call.
+  [[nodiscard]] std::pair<std::span<const int64_t>, std::span<const int64_t>> evaluate(const Shape& shape,
+                                                                                       const Shape& strides) const {
+    workspace.numbers.clear();
+    for (const Shape* sizes : {&shape, &strides}) {
+      for (const Size& size : *sizes) workspace.numbers.push_back(value(size));
+    }
+    const std::span<const int64_t> all = workspace.numbers;
+    return {all.first(shape.size()), all.subspan(shape.size())};
+  }
+
+  void operator()(const Program::Receive& step) const {
+    if (step.value.kind == HostValue::Kind::integer) {
+      const int64_t given = host.integer(step.object);
+      for (const auto& [symbol, position] : step.definitions) workspace.symbols[symbol] = given;
+      if (given == value(step.value.value)) return;
+      throw UserError(ErrorKind::runtime,
+                      fmt::format("{} is {}, but must be {}", step.name, given, value(step.value.value)));
+    }
+    const TensorView tensor = host.tensor(step.object);
+    const int rank = length(step.shape);
+    if (length(tensor.sizes) == rank) {
+      for (const auto& [symbol, k] : step.definitions) {
+        workspace.symbols[symbol] = k < rank ? tensor.sizes[k] : tensor.strides[k - rank];
+      }
+    }
+    const auto [sizes, strides] = evaluate(step.shape, step.value.strides);
+    if (tensor.dtype != step.dtype || !std::ranges::equal(tensor.sizes, sizes)) {
+      throw UserError(ErrorKind::runtime,
+                      fmt::format("{} is {}{}, but was traced as {}{}", step.name, info(tensor.dtype).name,
+                                  tensor.sizes, info(step.dtype).name, sizes));
+    }
+    if (step.buffer < 0) return;
+    bool as_traced = tensor.data != nullptr;
+    for (int k = 0; k < rank; ++k) as_traced &= sizes[k] == 1 || tensor.strides[k] == strides[k];
+    if (as_traced || contains(sizes, 0)) {
+      workspace.addresses[step.buffer] = tensor.data;
+    } else if (step.written) {
+      throw UserError(ErrorKind::runtime,
+                      fmt::format("{} is written in place and has strides {}, but was traced with {}", step.name,
+                                  tensor.strides, strides));
+    } else {
+      // Tracing only predicts the strides of an operator's result, and is sometimes wrong.
+      workspace.addresses[step.buffer] = host.restride(step.object, strides);
+    }
+  }
+
+  void operator()(const Program::Verify& step) const {
+    if (value(step.left) == value(step.right)) return;
+    throw UserError(ErrorKind::runtime,
+                    fmt::format("{}: sizes {} and {} must match", step.name, value(step.left), value(step.right)));
+  }
+
+  void operator()(const Program::CallHost& step) const {
+    host.call(step.external, step.operands, workspace.symbols, step.result);
+  }
+
+  void operator()(const Program::AllocateTensor& step) const {
+    const auto [sizes, strides] = evaluate(step.shape, step.strides);
+    void* data = workspace.addresses[step.buffer] = host.allocate(step.object, step.dtype, sizes, strides);
+    advise_huge_pages(data, std::max<int64_t>(value(step.bytes), 0));
+  }
+
+  void operator()(const Program::AllocateBlock& step) const {
+    workspace.addresses[step.buffer] = workspace.blocks[step.block].reserve(std::max<int64_t>(value(step.bytes), 0));
+  }
+
+  void operator()(const Kernel& kernel) const {
+    const Report report = launch(kernel, program.functions, workspace, host);
+    if (report.failure == Report::none) return;
+    const Failure& failure = program.failures[report.failure];
+    throw UserError(failure.kind,
+                    replaced(replaced(failure.message, "{value}", report.value), "{bound}", value(failure.bound)));
+  }
+
+  void operator()(const Program::Release& step) const { host.release(step.object); }
+};
+
+}  // namespace
+
+void Program::run(Host& host, Workspace& workspace) const {
+  workspace.symbols.resize(symbol_count);
+  workspace.addresses.resize(buffer_count);
+  if (length(workspace.blocks) < block_count) workspace.blocks.resize(block_count);
+  const std::unique_ptr<Workspace, void (*)(Workspace*)> scope(&workspace, [](Workspace* used) { used->trim(); });
+  const Runner runner{*this, host, workspace};
+  for (const Step& step : steps) std::visit(runner, step);
+}
+
+}  // namespace axfuse

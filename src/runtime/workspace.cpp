@@ -1,0 +1,47 @@
+#include "runtime/workspace.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <new>
+
+namespace axfuse {
+namespace {
+
+constexpr size_t cache_line = 64;
+constexpr size_t huge_page = size_t{2} << 20;
+constexpr size_t kept_bytes = size_t{256} << 20;
+
+}  // namespace
+
+void advise_huge_pages(void* data, size_t bytes) {
+  // Only advice: where it is refused, the memory works all the same.
+  if (bytes >= 2 * huge_page && std::align(huge_page, huge_page, data, bytes) != nullptr) {
+    madvise(data, bytes / huge_page * huge_page, MADV_HUGEPAGE);
+  }
+}
+
+void Block::Free::operator()(void* data) const { std::free(data); }
+
+void* Block::grow(size_t bytes) {
+  *this = {};
+  const size_t rounded = (bytes / cache_line + 1) * cache_line;
+  data_.reset(std::aligned_alloc(cache_line, rounded));
+  if (!data_) throw std::bad_alloc();
+  capacity_ = rounded;
+  advise_huge_pages(data_.get(), rounded);
+  return data_.get();
+}
+
+void Workspace::trim() {
+  size_t total = 0;
+  const auto keep_if_room = [&](Block& block) {
+    if (total + block.capacity() > kept_bytes) block = {};
+    total += block.capacity();
+  };
+  keep_if_room(scratch);
+  std::ranges::for_each(blocks, keep_if_room);
+}
+
+}  // namespace axfuse

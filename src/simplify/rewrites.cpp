@@ -1,0 +1,103 @@
+#include "simplify/rewrites.h"
+
+#include "ir/support.h"
+
+namespace axfuse {
+namespace {
+
+/// A reduction this short costs less as straight-line code, which also fuses into its users.
+constexpr int64_t unroll_limit = 4;
+
+/// Cutting a map multiplies its code by the number of pieces.
+constexpr int cut_limit = 4;
+
+Tensor unroll(const Tensor& x, const Reduce& reduce) {
+  std::vector<Tensor> terms = {x};
+  for (const int axis : reduce.axes) {
+    std::vector<Tensor> finer;
+    for (const Tensor& term : terms) {
+      for (int64_t k = 0; k < x.size(axis).constant(); ++k) finer.push_back(term.slice(axis, k, 1));
+    }
+    terms = finer;
+  }
+  // A float sum starts from +0, so that of -0 alone is +0.
+  Tensor total = reduce.combiner == Op::add && is_float(x.dtype()) ? terms[0] + 0 : terms[0];
+  for (int k = 1; k < length(terms); ++k) total = map(reduce.combiner, {total, terms[k]});
+  return total;
+}
+
+std::optional<Tensor> rewrite_reduce(const Tensor& x, const Node& node, const Reduce& reduce) {
+  const Size count = product(transformed(reduce.axes, [&](int axis) { return x.size(axis); }));
+  if (count == 0) return constant(x.site(), identity(reduce.combiner, node.dtype), node.dtype, node.shape);
+  if (count.is_static() && count.constant() <= unroll_limit) return unroll(x, reduce);
+  return std::nullopt;
+}
+
+/// A view that stays inside one piece of a concatenation is a view of that piece.
+std::optional<Tensor> view_of_piece(const Tensor& x, const Node& node, IndexMap source) {
+  const Node joined = (*x.site().graph)[x.id()];
+  const auto* concat = joined.as<Concat>();
+  if (concat == nullptr) return std::nullopt;
+  Affine& coordinate = source[concat->axis];
+  Size span;
+  for (int axis = 0; axis < length(node.shape); ++axis) {
+    if (!provably_le(0, coordinate.steps[axis])) return std::nullopt;
+    span += coordinate.steps[axis] * (node.shape[axis] - 1);
+  }
+  for (const NodeId id : joined.operands) {
+    const Tensor piece(x.site(), id);
+    if (provably_le(0, coordinate.offset) && provably_le(coordinate.offset + span + 1, piece.size(concat->axis))) {
+      return piece.view(source, node.shape);
+    }
+    coordinate.offset = coordinate.offset - piece.size(concat->axis);
+  }
+  return std::nullopt;
+}
+
+/// The rows `[start, start + count)` of `x`, read from a piece where `x` is a concatenation.
+Tensor part_of(const Tensor& x, int axis, const Size& start, const Size& count) {
+  IndexMap source = identity_map(x.rank());
+  source[axis].offset = start;
+  const Node part{View{source}, {x.id()}, x.dtype(), with_size(x.shape(), axis, count)};
+  const std::optional<Tensor> piece = view_of_piece(x, part, source);
+  return piece ? *piece : x.view(source, part.shape);
+}
+
+/// `f(cat(a, b), c)` is `cat(f(a, c[:n]), f(b, c[n:]))`, which never stores the inner concatenation.
+std::optional<Tensor> cut_at_borders(Site site, const Node& node, const std::vector<bool>& sole_use) {
+  for (int k = 0; k < length(node.operands); ++k) {
+    const Node joined = (*site.graph)[node.operands[k]];
+    const auto* inner = joined.as<Concat>();
+    if (inner == nullptr || !sole_use[k] || length(joined.operands) > cut_limit) continue;
+    std::vector<Tensor> pieces;
+    Size start;
+    for (const NodeId piece : joined.operands) {
+      const Size count = Tensor(site, piece).size(inner->axis);
+      const auto operands =
+          transformed(node.operands, [&](NodeId id) { return part_of({site, id}, inner->axis, start, count).id(); });
+      pieces.push_back(
+          Tensor(site, piece).derive(node.primitive, operands, node.dtype, with_size(node.shape, inner->axis, count)));
+      start += count;
+    }
+    return concat(pieces, inner->axis);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Tensor> rewrite(Site site, const Node& node, const std::vector<bool>& sole_use) {
+  if (node.is<Input, External, Materialize, Store, Check>() || node.operands.empty()) return std::nullopt;
+  if (product(node.shape) == 0) return constant(site, 0.0, node.dtype, node.shape);
+  const Tensor x(site, node.operands[0]);
+  if (const auto* reduce = node.as<Reduce>()) return rewrite_reduce(x, node, *reduce);
+  if (const auto* view = node.as<View>()) {
+    const std::optional<Tensor> piece = view_of_piece(x, node, view->source);
+    return piece ? *piece : x.view(view->source, node.shape);
+  }
+  if (node.is<Scatter>() && Tensor(site, node.operands[1]).is_empty()) return x;
+  if (node.is<Map>()) return cut_at_borders(site, node, sole_use);
+  return std::nullopt;
+}
+
+}  // namespace axfuse

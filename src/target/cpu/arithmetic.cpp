@@ -1,0 +1,178 @@
+#include "target/cpu/arithmetic.h"
+
+#include <llvm/IR/Module.h>
+
+#include "ir/support.h"
+#include "target/cpu/math_library.h"
+
+namespace axfuse::cpu {
+namespace {
+
+namespace intrinsic = llvm::Intrinsic;
+using Values = std::vector<Value*>;
+
+Value* like(Value* value, int64_t number) { return llvm::ConstantInt::getSigned(value->getType(), number); }
+
+Value* widen_half(CodeBuilder& code, Value* bits, DType dtype) {
+  const int lanes = CodeBuilder::lanes_of(bits);
+  llvm::Type* single = code.type_of(DType::float32, lanes);
+  if (dtype == DType::float16)
+    return code.CreateFPExt(code.CreateBitCast(bits, bits->getType()->getWithNewType(code.getHalfTy())), single);
+  return code.CreateBitCast(code.CreateShl(code.CreateZExt(bits, code.type_of(DType::int32, lanes)), 16), single);
+}
+
+Value* round_to_half(CodeBuilder& code, Value* single, DType dtype) {
+  const int lanes = CodeBuilder::lanes_of(single);
+  llvm::Type* result = code.type_of(dtype, lanes);
+  if (dtype == DType::float16)
+    return code.CreateBitCast(code.CreateFPTrunc(single, result->getWithNewType(code.getHalfTy())), result);
+  Value* bits = code.CreateBitCast(single, code.type_of(DType::int32, lanes));
+  Value* to_even = code.CreateAdd(code.CreateAnd(code.CreateLShr(bits, 16), 1), like(bits, 0x7fff));
+  // Rounding a NaN's payload could carry into the sign.
+  Value* rounded =
+      code.CreateSelect(code.CreateFCmpUNO(single, single), like(bits, 0x7fc00000), code.CreateAdd(bits, to_even));
+  return code.CreateTrunc(code.CreateLShr(rounded, 16), result);
+}
+
+/// Every lane goes through the same function, alone or not, so that equal inputs give equal bits.
+Value* call_library(CodeBuilder& code, const std::string& name, const Values& operands, DType dtype) {
+  const std::string scalar_name = dtype == DType::float32 ? name + "f" : name;
+  const int hardware_lanes = code.machine().vector_bytes / byte_size(dtype);
+  const std::string vector_name = vector_math_function(scalar_name, length(operands), hardware_lanes, code.machine());
+  const int step = vector_name.empty() ? 1 : hardware_lanes;
+  llvm::Type* type = code.type_of(dtype, step);
+  llvm::FunctionCallee callee = code.GetInsertBlock()->getModule()->getOrInsertFunction(
+      vector_name.empty() ? scalar_name : vector_name,
+      llvm::FunctionType::get(type, std::vector(operands.size(), type), false));
+
+  const int lanes = CodeBuilder::lanes_of(operands[0]);
+  Values parts;
+  for (int first = 0; first < lanes; first += step) {
+    parts.push_back(code.CreateCall(callee, transformed(operands, [&](Value* operand) {
+                                      return code.CreateFreeze(code.pick(operand, step, first));
+                                    })));
+  }
+  if (step > 1 || lanes == 1) return code.pick(step > 1 ? code.concatenate(parts) : parts[0], lanes);
+  Value* result = operands[0];
+  for (int k = 0; k < lanes; ++k) result = code.CreateInsertElement(result, parts[k], k);
+  return result;
+}
+
+Value* float_op(CodeBuilder& code, Op op, const Values& operands, DType dtype) {
+  Value* a = operands.front();
+  Value* b = operands.size() > 1 ? operands[1] : nullptr;
+  const auto call = [&](intrinsic::ID id) { return code.CreateIntrinsic(id, {a->getType()}, operands); };
+  // These selects are single instructions on x86.
+  const auto above = [&] { return code.CreateSelect(code.CreateFCmpOGT(b, a), b, a); };
+  const auto below = [&] { return code.CreateSelect(code.CreateFCmpOLT(b, a), b, a); };
+  const auto unless_nan = [&](Value* result) { return code.CreateSelect(code.CreateFCmpUNO(b, b), b, result); };
+  switch (op) {
+      // clang-format off
+    case Op::neg: return code.CreateFNeg(a);
+    case Op::abs: return call(intrinsic::fabs);
+    case Op::add: return code.CreateFAdd(a, b);
+    case Op::sub: return code.CreateFSub(a, b);
+    case Op::mul: return code.CreateFMul(a, b);
+    case Op::div: return code.CreateFDiv(a, b);
+    case Op::rem: return code.CreateFRem(a, b);
+    case Op::min: return unless_nan(below());
+    case Op::max: return unless_nan(above());
+    case Op::below: return below();
+    case Op::above: return above();
+    case Op::eq: return code.CreateFCmpOEQ(a, b);
+    case Op::ne: return code.CreateFCmpUNE(a, b);
+    case Op::lt: return code.CreateFCmpOLT(a, b);
+    case Op::le: return code.CreateFCmpOLE(a, b);
+    case Op::fma: return call(code.machine().has_fma ? intrinsic::fma : intrinsic::fmuladd);
+    case Op::sqrt: return call(intrinsic::sqrt);
+    case Op::floor: return call(intrinsic::floor);
+    case Op::ceil: return call(intrinsic::ceil);
+    case Op::trunc: return call(intrinsic::trunc);
+    case Op::round: return call(intrinsic::nearbyint);
+    case Op::copysign: return call(intrinsic::copysign);
+    // clang-format on
+    default:
+      if (info(op).domain != Domain::library) fail("{} takes no floats", info(op).name);
+      return call_library(code, std::string(info(op).name), operands, dtype);
+  }
+}
+
+/// Dividing by zero, or the lowest integer by -1, would trap.
+Value* divide_integers(CodeBuilder& code, Op op, Value* a, Value* b, bool is_signed) {
+  Value* minus_one = is_signed ? code.CreateICmpEQ(b, like(b, -1)) : code.CreateICmpEQ(b, like(b, 0));
+  Value* divisor = code.CreateSelect(code.CreateOr(minus_one, code.CreateICmpEQ(b, like(b, 0))), like(b, 1), b);
+  if (op == Op::rem) return is_signed ? code.CreateSRem(a, divisor) : code.CreateURem(a, divisor);
+  return code.CreateSelect(minus_one, code.CreateNeg(a),
+                           is_signed ? code.CreateSDiv(a, divisor) : code.CreateUDiv(a, divisor));
+}
+
+Value* integer_op(CodeBuilder& code, Op op, const Values& operands, DType dtype) {
+  Value* a = operands.front();
+  Value* b = operands.back();
+  const bool is_signed = !is_unsigned(dtype);
+  switch (op) {
+      // clang-format off
+    case Op::neg: return code.CreateNeg(a);
+    case Op::abs: return is_signed ? code.CreateBinaryIntrinsic(intrinsic::abs, a, code.getFalse()) : a;
+    case Op::add: return dtype == DType::boolean ? code.CreateOr(a, b) : code.CreateAdd(a, b);
+    case Op::sub: return code.CreateSub(a, b);
+    case Op::mul: return dtype == DType::boolean ? code.CreateAnd(a, b) : code.CreateMul(a, b);
+    case Op::div: case Op::rem: return divide_integers(code, op, a, code.CreateFreeze(b), is_signed);
+    case Op::min: return dtype == DType::boolean ? code.CreateAnd(a, b) : code.CreateBinaryIntrinsic(is_signed ? intrinsic::smin : intrinsic::umin, a, b);
+    case Op::max: return dtype == DType::boolean ? code.CreateOr(a, b) : code.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, a, b);
+    case Op::eq: return code.CreateICmpEQ(a, b);
+    case Op::ne: return code.CreateICmpNE(a, b);
+    case Op::lt: return is_signed ? code.CreateICmpSLT(a, b) : code.CreateICmpULT(a, b);
+    case Op::le: return is_signed ? code.CreateICmpSLE(a, b) : code.CreateICmpULE(a, b);
+    case Op::bit_not: return code.CreateNot(a);
+    case Op::bit_and: return code.CreateAnd(a, b);
+    case Op::bit_or: return code.CreateOr(a, b);
+    case Op::bit_xor: return code.CreateXor(a, b);
+    case Op::shift_left: return code.CreateShl(a, b);
+    case Op::shift_right: return is_signed ? code.CreateAShr(a, b) : code.CreateLShr(a, b);
+    // clang-format on
+    default:
+      fail("{} takes no integers", info(op).name);
+  }
+}
+
+}  // namespace
+
+Value* emit_cast(CodeBuilder& code, Value* value, DType from, DType to) {
+  if (from == to) return value;
+  if (is_half(from)) return emit_cast(code, widen_half(code, value, from), DType::float32, to);
+  if (is_half(to)) return round_to_half(code, emit_cast(code, value, from, DType::float32), to);
+  const int lanes = CodeBuilder::lanes_of(value);
+  llvm::Type* type = code.type_of(to, lanes);
+  if (to == DType::boolean) return emit_op(code, Op::ne, {value, code.constant(0.0, from, lanes)}, from, to);
+  if (is_float(from) && is_float(to)) return code.CreateFPCast(value, type);
+  if (is_float(to)) return is_unsigned(from) ? code.CreateUIToFP(value, type) : code.CreateSIToFP(value, type);
+  if (!is_float(from)) return code.CreateIntCast(value, type, !is_unsigned(from));
+  // Narrow integers wrap through a wide one, as compiled C++ does; a value out of range is unspecified, not poison.
+  const DType wide = to == DType::int64 || to == DType::uint8 ? DType::int64 : DType::int32;
+  return code.CreateTrunc(code.CreateFreeze(code.CreateFPToSI(value, code.type_of(wide, lanes))), type);
+}
+
+Value* emit_op(CodeBuilder& code, Op op, const Values& operands, DType dtype, DType result) {
+  if (op == Op::cast) return emit_cast(code, operands[0], dtype, result);
+  if (op == Op::bitcast)
+    return code.CreateBitCast(operands[0], code.type_of(result, CodeBuilder::lanes_of(operands[0])));
+  if (op == Op::select) return code.CreateSelect(operands[0], operands[1], operands[2]);
+  return is_float(dtype) ? float_op(code, op, operands, dtype) : integer_op(code, op, operands, dtype);
+}
+
+Value* emit_combine(CodeBuilder& code, Op combiner, Value* total, Value* value, DType dtype) {
+  const DType type = arithmetic_type(dtype);
+  const Values operands = {emit_cast(code, total, dtype, type), emit_cast(code, value, dtype, type)};
+  return emit_cast(code, emit_op(code, combiner, operands, type, type), type, dtype);
+}
+
+Value* emit_horizontal(CodeBuilder& code, Op combiner, Value* vector, DType dtype) {
+  for (int half = CodeBuilder::lanes_of(vector) / 2; half >= 1; half /= 2) {
+    Value* low = code.pick(vector, half);
+    vector = emit_combine(code, combiner, low, code.pick(vector, half, half), dtype);
+  }
+  return vector;
+}
+
+}  // namespace axfuse::cpu

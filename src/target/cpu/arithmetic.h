@@ -1,0 +1,19 @@
+#pragma once
+
+#include "ir/ops.h"
+#include "target/cpu/code_builder.h"
+
+namespace axfuse::cpu {
+
+[[nodiscard]] Value* emit_cast(CodeBuilder& code, Value* value, DType from, DType to);
+
+/// An elementwise primitive on operands with equal numbers of lanes. `dtype` is the last operand's.
+[[nodiscard]] Value* emit_op(CodeBuilder& code, Op op, const std::vector<Value*>& operands, DType dtype, DType result);
+
+/// A combiner, which unlike other arithmetic also takes 16-bit floats.
+[[nodiscard]] Value* emit_combine(CodeBuilder& code, Op combiner, Value* total, Value* value, DType dtype);
+
+/// All lanes combined, in a fixed tree.
+[[nodiscard]] Value* emit_horizontal(CodeBuilder& code, Op combiner, Value* vector, DType dtype);
+
+}  // namespace axfuse::cpu

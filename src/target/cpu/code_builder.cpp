@@ -1,0 +1,178 @@
+#include "target/cpu/code_builder.h"
+
+#include <llvm/IR/MDBuilder.h>
+
+#include "ir/support.h"
+
+namespace axfuse::cpu {
+namespace {
+
+llvm::Type* in_lanes(llvm::Type* element, int lanes) {
+  return lanes == 1 ? element : llvm::FixedVectorType::get(element, lanes);
+}
+
+}  // namespace
+
+CodeBuilder::CodeBuilder(llvm::Function& function, const Machine& machine)
+    : IRBuilder(llvm::BasicBlock::Create(function.getContext(), "", &function)), machine_(machine) {}
+
+int CodeBuilder::lanes_of(const Value* value) {
+  const auto* vector = llvm::dyn_cast<llvm::FixedVectorType>(value->getType());
+  return vector == nullptr ? 1 : static_cast<int>(vector->getNumElements());
+}
+
+llvm::Type* CodeBuilder::memory_type_of(DType dtype, int lanes) {
+  if (dtype == DType::float32 || dtype == DType::float64) {
+    return in_lanes(dtype == DType::float32 ? getFloatTy() : getDoubleTy(), lanes);
+  }
+  return in_lanes(getIntNTy(8 * byte_size(dtype)), lanes);
+}
+
+llvm::Type* CodeBuilder::type_of(DType dtype, int lanes) {
+  return dtype == DType::boolean ? in_lanes(getInt1Ty(), lanes) : memory_type_of(dtype, lanes);
+}
+
+Value* CodeBuilder::constant(Literal value, DType dtype, int lanes) {
+  value = convert(value, dtype);
+  llvm::Type* type = type_of(dtype, lanes);
+  if (!is_float(dtype)) return llvm::ConstantInt::get(type, std::get<int64_t>(value), !is_unsigned(dtype));
+  if (!is_half(dtype)) return llvm::ConstantFP::get(type, as_double(value));
+  return CreateBitCast(
+      llvm::ConstantFP::get(in_lanes(dtype == DType::float16 ? getHalfTy() : getBFloatTy(), lanes), as_double(value)),
+      type);
+}
+
+void CodeBuilder::loop(Value* begin, Value* end, int64_t step, const std::function<void(Value*)>& body) {
+  const auto* span = llvm::dyn_cast<llvm::ConstantInt>(CreateSub(end, begin));
+  if (span != nullptr && span->getSExtValue() <= step) {
+    if (span->getSExtValue() > 0) body(begin);
+    return;
+  }
+  llvm::BasicBlock* before = GetInsertBlock();
+  llvm::BasicBlock* top = llvm::BasicBlock::Create(Context, "", before->getParent());
+  llvm::BasicBlock* after = llvm::BasicBlock::Create(Context);
+  if (span != nullptr) {
+    CreateBr(top);
+  } else {
+    CreateCondBr(CreateICmpSLT(begin, end), top, after);
+  }
+  SetInsertPoint(top);
+  llvm::PHINode* counter = CreatePHI(getInt64Ty(), 2);
+  counter->addIncoming(begin, before);
+  body(counter);
+  Value* next = CreateNSWAdd(counter, getInt64(step));
+  counter->addIncoming(next, GetInsertBlock());
+  CreateCondBr(CreateICmpSLT(next, end), top, after);
+  after->insertInto(before->getParent());
+  SetInsertPoint(after);
+}
+
+void CodeBuilder::if_unlikely(Value* condition, const std::function<void()>& body) {
+  llvm::Function* function = GetInsertBlock()->getParent();
+  llvm::BasicBlock* rare = llvm::BasicBlock::Create(Context, "", function);
+  llvm::BasicBlock* after = llvm::BasicBlock::Create(Context, "", function);
+  CreateCondBr(condition, rare, after, llvm::MDBuilder(Context).createUnlikelyBranchWeights());
+  SetInsertPoint(rare);
+  body();
+  CreateBr(after);
+  SetInsertPoint(after);
+}
+
+Value* CodeBuilder::variable(llvm::Type* type) {
+  llvm::BasicBlock& entry = GetInsertBlock()->getParent()->getEntryBlock();
+  llvm::AllocaInst* slot = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+  slot->setAlignment(llvm::Align(machine_.vector_bytes));
+  return slot;
+}
+
+Value* CodeBuilder::spread(Value* value, int lanes) {
+  return lanes_of(value) == lanes ? value : CreateVectorSplat(lanes, value);
+}
+
+Value* CodeBuilder::lane(Value* value, int k) {
+  return value->getType()->isVectorTy() ? CreateExtractElement(value, k) : value;
+}
+
+Value* CodeBuilder::lane_numbers(llvm::Type* element, int lanes) {
+  return llvm::ConstantVector::get(
+      transformed(count_to(lanes), [&](int k) { return llvm::ConstantInt::get(element, k); }));
+}
+
+Value* CodeBuilder::pick(Value* value, int count, int first, int step) {
+  if (count == 1) return lane(value, first);
+  const int available = lanes_of(value);
+  if (available == 1) return spread(value, count);
+  if (count == available && first == 0 && step == 1) return value;
+  return CreateShuffleVector(value, transformed(count_to(count), [&](int k) {
+                               const int source = first + k * step;
+                               return source >= 0 && source < available ? source : llvm::PoisonMaskElem;
+                             }));
+}
+
+Value* CodeBuilder::concatenate(std::vector<Value*> vectors) {
+  const int total = length(vectors) * lanes_of(vectors[0]);
+  while (vectors.size() > 1) {
+    if (vectors.size() % 2 != 0) vectors.push_back(llvm::PoisonValue::get(vectors[0]->getType()));
+    for (size_t k = 0; k < vectors.size() / 2; ++k) {
+      vectors[k] = CreateShuffleVector(vectors[2 * k], vectors[2 * k + 1], count_to(2 * lanes_of(vectors[2 * k])));
+    }
+    vectors.resize(vectors.size() / 2);
+  }
+  return pick(vectors[0], total);
+}
+
+std::vector<Value*> CodeBuilder::transpose(std::vector<Value*> rows) {
+  // Each round swaps the off-diagonal blocks of a size, with shuffles that every vector unit does in one step or two.
+  const int size = length(rows);
+  for (int block = size / 2; block >= 1; block /= 2) {
+    const auto upper = transformed(count_to(size), [&](int k) { return (k & block) == 0 ? k : size + k - block; });
+    const auto lower = transformed(count_to(size), [&](int k) { return (k & block) == 0 ? k + block : size + k; });
+    for (int row = 0; row < size; ++row) {
+      if ((row & block) != 0) continue;
+      Value* first = rows[row];
+      Value* second = rows[row + block];
+      rows[row] = CreateShuffleVector(first, second, upper);
+      rows[row + block] = CreateShuffleVector(first, second, lower);
+    }
+  }
+  return rows;
+}
+
+Value* CodeBuilder::where_active(const Lanes& lanes, Value* value, Value* other) {
+  if (lanes.is_full()) return value;
+  if (lanes.mask != nullptr) return CreateSelect(lanes.mask, value, other);
+  return CreateShuffleVector(
+      value, other, transformed(count_to(lanes.count), [&](int k) { return k < lanes.active ? k : lanes.count + k; }));
+}
+
+Value* CodeBuilder::element_address(Value* base, DType dtype, Value* offset) {
+  return CreateGEP(memory_type_of(dtype), base, offset);
+}
+
+Value* CodeBuilder::load(DType dtype, Value* address, const Lanes& lanes) {
+  const llvm::Align alignment(byte_size(dtype));
+  llvm::Type* type = memory_type_of(dtype, lanes.count);
+  Value* zeros = llvm::Constant::getNullValue(type);
+  Value* bits = nullptr;
+  if (lanes.mask != nullptr) {
+    bits = CreateMaskedLoad(type, address, alignment, lanes.mask, zeros);
+  } else {
+    // Zeros keep the inactive lanes defined, and free of slow subnormals.
+    bits = where_active(
+        lanes, pick(CreateAlignedLoad(memory_type_of(dtype, lanes.active), address, alignment), lanes.count), zeros);
+  }
+  return dtype == DType::boolean ? CreateICmpNE(bits, zeros) : bits;
+}
+
+void CodeBuilder::store(DType dtype, Value* value, Value* address, const Lanes& lanes) {
+  const llvm::Align alignment(byte_size(dtype));
+  Value* bits = spread(value, lanes.count);
+  if (dtype == DType::boolean) bits = CreateZExt(bits, memory_type_of(dtype, lanes.count));
+  if (lanes.mask != nullptr) {
+    CreateMaskedStore(bits, address, alignment, lanes.mask);
+  } else {
+    CreateAlignedStore(pick(bits, lanes.active), address, alignment);
+  }
+}
+
+}  // namespace axfuse::cpu

@@ -1,0 +1,229 @@
+#include "target/cpu/emit.h"
+
+#include <llvm/IR/Dominators.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Transforms/Utils/PromoteMemToReg.h>
+
+#include <bit>
+
+#include "ir/support.h"
+#include "target/cpu/prefetch.h"
+#include "target/cpu/total.h"
+
+namespace axfuse::cpu {
+namespace {
+
+/// How many terms each lane of a float sum adds before they move to the second level.
+constexpr int64_t terms_per_flush = 64;
+
+/// Emits the loops of a plan, with each instruction in the outermost loop that it can be computed in.
+class LoopEmitter {
+ public:
+  LoopEmitter(CodeBuilder& code, const Nest& nest, const LoopPlan& plan)
+      : code_(code), nest_(nest), plan_(plan), body_(code, nest, plan), at_depth_(plan.loops.size() + 1) {
+    for (Ref ref = length(nest.axes); ref < length(nest.code); ++ref) {
+      at_depth_[nest.code[ref].is_store() ? length(plan.loops) : plan.depth_of(body_.varies(ref))].push_back(ref);
+    }
+    totals_depth_ = static_cast<int>(
+        std::ranges::count_if(plan.loops, [&](const Loop& loop) { return !carries_total(nest.axes[loop.axis]); }));
+    choose_flush_loop();
+  }
+
+  void emit(int depth) {
+    if (depth == totals_depth_) start_totals();
+    for (const Ref ref : at_depth_[depth]) emit_instruction(ref);
+    if (depth > 0) emit_prefetches(code_, nest_, plan_, body_, depth);
+    if (depth < length(plan_.loops)) emit_loop(depth);
+    if (depth == totals_depth_) store_totals();
+  }
+
+ private:
+  [[nodiscard]] bool lanes_are_reduced() const {
+    return plan_.vector_axis >= 0 && nest_.axes[plan_.vector_axis].role == Role::reduced;
+  }
+  [[nodiscard]] int64_t step_of(const Loop& loop) const {
+    return loop.kind == Loop::Kind::vector || loop.kind == Loop::Kind::blocks ? plan_.lanes : 1;
+  }
+
+  /// Finds the loop in which a float sum grows too long for one level.
+  void choose_flush_loop() {
+    const auto sums_floats = [](const Instr& instr) {
+      return instr.reduces() && instr.op == Op::add && is_float(instr.dtype);
+    };
+    if (std::ranges::none_of(nest_.code, sums_floats)) return;
+    int64_t terms = 1;
+    for (int depth = length(plan_.loops) - 1; depth >= totals_depth_; --depth) {
+      const Loop& loop = plan_.loops[depth];
+      const Size extent = loop.kind == Loop::Kind::within_block ? plan_.lanes : nest_.axes[loop.axis].extent;
+      const Size trips = ceil_div(extent, step_of(loop));
+      if (!extent.is_static() || terms * trips.constant() > 2 * terms_per_flush) {
+        flush_depth_ = depth;
+        trips_per_flush_ = std::max<int64_t>(terms_per_flush / terms, 1);
+        return;
+      }
+      terms *= trips.constant();
+    }
+  }
+
+  void start_totals() {
+    totals_.clear();
+    for (const Ref ref : at_depth_.back()) {
+      const Instr& instr = nest_.code[ref];
+      if (!instr.reduces() && instr.write != Write::scan) continue;
+      totals_.try_emplace(ref, code_, instr.op, nest_.code[instr.operands[0]].dtype,
+                          lanes_are_reduced() ? plan_.lanes : body_.lanes().count, flush_depth_ >= 0);
+    }
+  }
+
+  void store_totals() {
+    for (auto& [ref, total] : totals_) {
+      const Instr& instr = nest_.code[ref];
+      if (!instr.reduces()) continue;
+      emit_store(code_, body_.address(ref), body_.lanes(), total.result(instr.dtype, lanes_are_reduced()),
+                 instr.write == Write::accumulate ? std::optional(instr.op) : std::nullopt);
+    }
+  }
+
+  /// Where a transposed access keeps the vector for the current position in its block.
+  Value* staged(Ref ref) {
+    const auto block = blocks_.find(ref);
+    if (block == blocks_.end()) return nullptr;
+    return code_.element_address(block->second, nest_.code[ref].dtype,
+                                 code_.CreateMul(position_in_block_, code_.getInt64(plan_.lanes)));
+  }
+
+  void emit_instruction(Ref ref) {
+    const Instr& instr = nest_.code[ref];
+    Value* slot = staged(ref);
+    if (!instr.is_store()) {
+      return slot == nullptr ? body_.evaluate(ref)
+                             : body_.set_value(ref, code_.load(instr.dtype, slot, Lanes::all(plan_.lanes)));
+    }
+    Value* value = body_.value(instr.operands[0]);
+    if (const auto total = totals_.find(ref); total != totals_.end()) {
+      value = total->second.add(value, lanes_are_reduced() ? body_.lanes() : Lanes::all(body_.lanes().count));
+    }
+    if (instr.reduces()) return;
+    if (slot != nullptr) return code_.store(instr.dtype, value, slot, Lanes::all(plan_.lanes));
+    emit_store(code_, body_.address(ref), body_.lanes(), value,
+               instr.write == Write::combine ? std::optional(instr.op) : std::nullopt);
+  }
+
+  void enter(int depth, Value* position) {
+    body_.set_value(plan_.loops[depth].axis, position);
+    emit(depth + 1);
+  }
+
+  Value* lesser(Value* a, Value* b) { return code_.CreateSelect(code_.CreateICmpSLT(a, b), a, b); }
+
+  Lanes first_lanes(Value* count, int lanes) {
+    if (const auto* fixed = llvm::dyn_cast<llvm::ConstantInt>(count))
+      return {lanes, static_cast<int>(fixed->getSExtValue())};
+    Value* limit = code_.spread(code_.CreateTrunc(count, code_.getInt32Ty()), lanes);
+    return {lanes, lanes, code_.CreateICmpSLT(code_.lane_numbers(code_.getInt32Ty(), lanes), limit)};
+  }
+
+  /// The whole steps of a loop, in strips if its totals are to be flushed.
+  void emit_steps(int depth, Value* end) {
+    const int64_t step = step_of(plan_.loops[depth]);
+    const auto body = [&](Value* position) { enter(depth, position); };
+    if (depth != flush_depth_) return code_.loop(code_.getInt64(0), end, step, body);
+    const int64_t strip = step * trips_per_flush_;
+    code_.loop(code_.getInt64(0), end, strip, [&](Value* start) {
+      code_.loop(start, lesser(code_.CreateAdd(start, code_.getInt64(strip)), end), step, body);
+      for (auto& [ref, total] : totals_) total.flush();
+    });
+  }
+
+  void emit_loop(int depth) {
+    const Loop& loop = plan_.loops[depth];
+    const Size& extent = nest_.axes[loop.axis].extent;
+    if (loop.kind == Loop::Kind::vector) return emit_vector_loop(depth, extent);
+    if (loop.kind == Loop::Kind::within_block) return emit_block(depth, extent);
+    emit_steps(depth, body_.size(extent));
+  }
+
+  void emit_vector_loop(int depth, const Size& extent) {
+    Value* end = body_.size(extent);
+    Value* whole = code_.CreateAnd(end, -int64_t{plan_.lanes});
+    body_.set_lanes(Lanes::all(plan_.lanes));
+    emit_steps(depth, whole);
+    if (!extent.is_static()) {
+      code_.loop(whole, end, plan_.tail_lanes, [&](Value* position) {
+        body_.set_lanes(plan_.tail_lanes == 1 ? Lanes{}
+                                              : first_lanes(code_.CreateSub(end, position), plan_.tail_lanes));
+        enter(depth, position);
+      });
+    } else if (const auto rest = static_cast<unsigned>(extent.constant() % plan_.lanes); rest > 0) {
+      body_.set_lanes(
+          {plan_.blocked_axis >= 0 ? plan_.lanes : static_cast<int>(std::bit_ceil(rest)), static_cast<int>(rest)});
+      enter(depth, whole);
+    }
+    body_.set_lanes({});
+  }
+
+  void emit_block(int depth, const Size& extent) {
+    Value* start = body_.value(plan_.blocked_axis);
+    Value* count = code_.getInt64(plan_.lanes);
+    if (!extent.is_static() || extent.constant() % plan_.lanes != 0)
+      count = lesser(code_.CreateSub(body_.size(extent), start), count);
+    const Lanes columns = first_lanes(count, plan_.lanes);
+    for (const Ref ref : at_depth_.back()) {
+      if (plan_.patterns[ref] != Pattern::transposed || body_.lanes().count == 1) continue;
+      const Instr& instr = nest_.code[ref];
+      blocks_[ref] = code_.variable(llvm::ArrayType::get(code_.memory_type_of(instr.dtype, plan_.lanes), plan_.lanes));
+      if (!instr.is_store()) load_block(code_, body_.address(ref), body_.lanes(), columns, blocks_[ref]);
+    }
+    code_.loop(code_.getInt64(0), count, 1, [&](Value* position) {
+      position_in_block_ = position;
+      enter(depth, code_.CreateAdd(start, position));
+    });
+    body_.set_value(plan_.blocked_axis, start);
+    for (const auto& [ref, block] : std::exchange(blocks_, {})) {
+      if (nest_.code[ref].is_store()) store_block(code_, body_.address(ref), body_.lanes(), columns, block);
+    }
+  }
+
+  CodeBuilder& code_;
+  const Nest& nest_;
+  const LoopPlan& plan_;
+  Body body_;
+  std::vector<std::vector<Ref>> at_depth_;
+  int totals_depth_ = 0;
+  int flush_depth_ = -1;
+  int64_t trips_per_flush_ = 1;
+  std::map<Ref, Total> totals_;
+  std::map<Ref, Value*> blocks_;
+  Value* position_in_block_ = nullptr;
+};
+
+void promote_variables(llvm::Function& function) {
+  std::vector<llvm::AllocaInst*> variables;
+  for (llvm::Instruction& instruction : function.getEntryBlock()) {
+    auto* variable = llvm::dyn_cast<llvm::AllocaInst>(&instruction);
+    if (variable != nullptr && llvm::isAllocaPromotable(variable)) variables.push_back(variable);
+  }
+  llvm::DominatorTree dominators(function);
+  llvm::PromoteMemToReg(variables, dominators);
+}
+
+}  // namespace
+
+void emit_function(llvm::Module& module, const std::string& name, const Nest& nest, const LoopPlan& plan,
+                   const Machine& machine) {
+  llvm::LLVMContext& context = module.getContext();
+  llvm::Type* pointer = llvm::PointerType::getUnqual(context);
+  llvm::Function* function =
+      llvm::Function::Create(llvm::FunctionType::get(llvm::Type::getVoidTy(context), {pointer, pointer}, false),
+                             llvm::Function::ExternalLinkage, name, module);
+  function->setDoesNotThrow();
+  // Without these LLVM splits 512-bit vectors on processors that prefer 256.
+  function->addFnAttr("prefer-vector-width", std::to_string(8 * machine.vector_bytes));
+  function->addFnAttr("min-legal-vector-width", std::to_string(8 * machine.vector_bytes));
+  CodeBuilder code(*function, machine);
+  LoopEmitter(code, nest, plan).emit(0);
+  code.CreateRetVoid();
+  promote_variables(*function);
+}
+
+}  // namespace axfuse::cpu

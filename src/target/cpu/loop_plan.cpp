@@ -1,0 +1,195 @@
+#include "target/cpu/loop_plan.h"
+
+#include <bit>
+#include <cmath>
+
+#include "ir/support.h"
+
+namespace axfuse::cpu {
+namespace {
+
+constexpr double loop_entry_cost = 3;
+constexpr double iteration_cost = 1;
+constexpr double horizontal_cost = 10;  ///< of reducing a vector to one value
+constexpr double transpose_cost = 6;    ///< for each vector
+
+class Planner {
+ public:
+  Planner(const Nest& nest, const Machine& machine) : nest_(nest), machine_(machine), varies_(dependences(nest)) {}
+
+  [[nodiscard]] LoopPlan best() const {
+    LoopPlan best = plan(-1, -1);
+    double best_cost = cost_of(best);
+    // Later axes are closer in memory, so they win ties.
+    for (int vector = length(nest_.axes) - 1; vector >= 0; --vector) {
+      for (int blocked = -1; blocked < length(nest_.axes); ++blocked) {
+        if (!is_legal(vector, blocked)) continue;
+        LoopPlan candidate = plan(vector, blocked);
+        if (blocked >= 0 && !contains(candidate.patterns, Pattern::transposed)) continue;
+        if (const double cost = cost_of(candidate); cost < best_cost) {
+          best = std::move(candidate);
+          best_cost = cost;
+        }
+      }
+    }
+    if (best.vector_axis >= 0) choose_lanes(best);
+    return best;
+  }
+
+ private:
+  [[nodiscard]] Role role(int axis) const { return nest_.axes[axis].role; }
+
+  [[nodiscard]] bool is_last_of_its_role(int axis) const {
+    return std::none_of(nest_.axes.begin() + axis + 1, nest_.axes.end(),
+                        [&](const Axis& a) { return a.role == role(axis); });
+  }
+
+  [[nodiscard]] bool is_legal(int vector, int blocked) const {
+    if (role(vector) == Role::scanned || (role(vector) == Role::scattered && !is_last_of_its_role(vector)))
+      return false;
+    if (blocked < 0) return true;
+    if (blocked == vector || role(vector) != Role::parallel || nest_.has(Role::scattered)) return false;
+    if (std::ranges::none_of(nest_.axes, carries_total)) return true;
+    return carries_total(nest_.axes[blocked]) && is_last_of_its_role(blocked);
+  }
+
+  [[nodiscard]] Pattern pattern_of(Ref ref, int vector, int blocked) const {
+    const Instr& instr = nest_.code[ref];
+    if (!instr.touches_memory() || vector < 0) return Pattern::uniform;
+    const Index& index = instr.indices[0];
+    const auto indexed_along = [&](int axis) {
+      return std::ranges::any_of(index.terms,
+                                 [&](const Index::Term& t) { return t.ref != axis && varies_[t.ref][axis]; });
+    };
+    if (indexed_along(vector)) return Pattern::indexed;
+    const Size stride = index.coefficient(vector);
+    if (stride == 0) return Pattern::uniform;
+    if (stride == 1) return Pattern::contiguous;
+    if (blocked >= 0 && index.coefficient(blocked) == 1 && !indexed_along(blocked) && instr.write != Write::combine &&
+        !instr.reduces()) {
+      // A partial block needs masked moves, which the hardware has for 32 bits and more.
+      const Size& extent = nest_.axes[blocked].extent;
+      const bool whole_blocks = provably_le(extent, machine_.lanes()) || exact_div(extent, machine_.lanes());
+      if (whole_blocks || byte_size(instr.dtype) >= 4) return Pattern::transposed;
+    }
+    return stride == -1 ? Pattern::reversed : Pattern::strided;
+  }
+
+  /// Totals stay in registers, so their loops go inside the others. The vector loop is the innermost of its kind.
+  [[nodiscard]] LoopPlan plan(int vector, int blocked) const {
+    std::vector<int> order = count_to(length(nest_.axes));
+    std::ranges::stable_sort(order, {}, [&](int axis) {
+      return std::pair(carries_total(nest_.axes[axis]), axis == vector || (axis == blocked && blocked > vector));
+    });
+    LoopPlan result{{}, vector, blocked, vector < 0 ? 1 : machine_.lanes()};
+    for (const int axis : order) {
+      result.loops.push_back(
+          {axis, axis == vector ? Loop::Kind::vector : (axis == blocked ? Loop::Kind::blocks : Loop::Kind::scalar)});
+    }
+    if (blocked >= 0) result.loops.push_back({blocked, Loop::Kind::within_block});
+    result.patterns =
+        transformed(count_to(length(nest_.code)), [&](Ref ref) { return pattern_of(ref, vector, blocked); });
+    return result;
+  }
+
+  [[nodiscard]] double access_cost(const Instr& instr, Pattern pattern, const LoopPlan& plan) const {
+    const double lanes = std::min<double>(plan.lanes, static_cast<double>(nest_.axes[plan.vector_axis].extent.hint()));
+    const double lane_cost = instr.write == Write::combine ? 4 : 1.5;
+    const Size stride = instr.indices[0].coefficient(plan.vector_axis);
+    switch (pattern) {
+      case Pattern::uniform:
+        return instr.is_store() && !instr.reduces() ? lanes * lane_cost : 1;
+      case Pattern::contiguous:
+        return 1;
+      case Pattern::reversed:
+        return 2;
+      case Pattern::transposed:
+        return transpose_cost;
+      case Pattern::strided:
+        if (!instr.is_store() && provably_le(2, stride) && provably_le(stride, shuffled_stride_limit)) {
+          return 2 * static_cast<double>(stride.constant());
+        }
+        // Elements in different cache lines also cost memory traffic.
+        return lanes * (lane_cost + (std::abs(stride.hint()) >= 16 ? 1 : 0));
+      default:
+        return lanes * (lane_cost + 1);
+    }
+  }
+
+  [[nodiscard]] double cost_of(const LoopPlan& plan) const {
+    std::vector<double> runs = {1};  // by depth
+    double total = 0;
+    int outside_totals = 0;
+    for (const auto& [axis, kind] : plan.loops) {
+      const auto extent = static_cast<double>(std::max<int64_t>(nest_.axes[axis].extent.hint(), 1));
+      const double steps = std::ceil(extent / plan.lanes);
+      const double trips =
+          kind == Loop::Kind::scalar ? extent : (kind == Loop::Kind::within_block ? extent / steps : steps);
+      if (trips > 1) total += runs.back() * (loop_entry_cost + trips * iteration_cost);
+      runs.push_back(runs.back() * trips);
+      outside_totals += carries_total(nest_.axes[axis]) ? 0 : 1;
+    }
+    for (Ref ref = length(nest_.axes); ref < length(nest_.code); ++ref) {
+      const Instr& instr = nest_.code[ref];
+      const bool in_lanes = plan.vector_axis >= 0 && (varies_[ref][plan.vector_axis] || instr.is_store());
+      double each = in_lanes ? cost(instr) : std::min(cost(instr), instr.kind == Instr::Kind::apply ? cost(instr) : 1);
+      if (in_lanes && instr.touches_memory()) each = access_cost(instr, plan.patterns[ref], plan);
+      if (in_lanes && instr.kind == Instr::Kind::digit) each *= plan.lanes / 2.0;
+      if (instr.reduces()) {
+        const bool across_lanes = in_lanes && role(plan.vector_axis) == Role::reduced;
+        total += runs[outside_totals] * (across_lanes ? horizontal_cost : each);
+        each = in_lanes ? 1 : 3;  // a scalar total waits for each addition
+      }
+      total += each * (instr.is_store() ? runs.back() : runs[plan.depth_of(varies_[ref])]);
+    }
+    return total;
+  }
+
+  void choose_lanes(LoopPlan& plan) const {
+    const auto is_regular = [&](Ref ref) {
+      const Instr& instr = nest_.code[ref];
+      const Pattern pattern = plan.patterns[ref];
+      return pattern == Pattern::contiguous || (pattern == Pattern::uniform && (!instr.is_store() || instr.reduces()));
+    };
+    const bool regular = std::ranges::all_of(count_to(length(nest_.code)), is_regular);
+    const Size& extent = nest_.axes[plan.vector_axis].extent;
+    plan.tail_lanes = regular ? plan.lanes : 1;
+    if (plan.blocked_axis >= 0) return;
+    if (regular) {
+      // Independent vectors overlap the latency of a total or of a long formula, as far as registers allow.
+      int widest = 4;
+      for (const Instr& instr : nest_.code) {
+        if (instr.kind == Instr::Kind::apply || instr.reduces()) widest = std::max(widest, byte_size(instr.dtype));
+      }
+      const auto totals = std::ranges::count_if(nest_.code, &Instr::reduces);
+      const int vectors = totals > 0 && totals <= 2 && nest_.cost() <= 24 ? 4 : 2;
+      plan.lanes *= std::max(1, vectors * 4 / widest);
+    }
+    while (plan.lanes > machine_.lanes() && plan.lanes > extent.hint()) plan.lanes /= 2;
+    if (extent.is_static())
+      plan.lanes =
+          std::min(plan.lanes, static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(extent.constant(), 1024))));
+  }
+
+  const Nest& nest_;
+  const Machine& machine_;
+  std::vector<AxisSet> varies_;
+};
+
+}  // namespace
+
+int LoopPlan::depth_of(AxisSet axes) const {
+  int depth = length(loops);
+  while (depth > 0 && !axes[loops[depth - 1].axis]) --depth;
+  return depth;
+}
+
+std::string LoopPlan::text() const {
+  std::string result = fmt::format("lanes {}/{}:", lanes, tail_lanes);
+  for (const auto& [axis, kind] : loops) result += fmt::format(" {}{}", "svbw"[static_cast<int>(kind)], axis);
+  return result;
+}
+
+LoopPlan plan_loops(const Nest& nest, const Machine& machine) { return Planner(nest, machine).best(); }
+
+}  // namespace axfuse::cpu

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "fuse/nest.h"
+#include "target/cpu/machine.h"
+
+namespace axfuse::cpu {
+
+struct Loop {
+  enum class Kind : uint8_t {
+    scalar,
+    vector,        ///< steps by a vector of lanes
+    blocks,        ///< steps by as many positions as there are lanes
+    within_block,  ///< the innermost loop, over one such block
+  };
+  int axis = 0;
+  Kind kind = Kind::scalar;
+};
+
+/// How a load or store moves from one lane to the next.
+enum class Pattern : uint8_t {
+  uniform,
+  contiguous,
+  reversed,
+  transposed,  ///< contiguous along the blocked axis: a square block is moved at once and transposed in registers
+  strided,
+  indexed,
+};
+
+/// How a function's axes map to loops and lanes.
+struct LoopPlan {
+  std::vector<Loop> loops;  ///< outermost first
+  int vector_axis = -1;
+  int blocked_axis = -1;
+  int lanes = 1;                  ///< several hardware vectors where that hides latency
+  int tail_lanes = 1;             ///< for what a run-time extent leaves over: a masked vector, or 1
+  std::vector<Pattern> patterns;  ///< for each instruction that touches memory
+
+  /// How many loops are open where a value that varies along `axes` is computed.
+  [[nodiscard]] int depth_of(AxisSet axes) const;
+  [[nodiscard]] std::string text() const;
+};
+
+/// Tries each axis as the vector axis and takes the cheapest plan.
+[[nodiscard]] LoopPlan plan_loops(const Nest& nest, const Machine& machine);
+
+/// Whether a running total is carried along the axis.
+[[nodiscard]] inline bool carries_total(const Axis& axis) {
+  return axis.role == Role::reduced || axis.role == Role::scanned;
+}
+
+/// A stride this short is read as whole vectors and shuffled.
+inline constexpr int64_t shuffled_stride_limit = 4;
+
+}  // namespace axfuse::cpu

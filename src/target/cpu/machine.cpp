@@ -1,0 +1,36 @@
+#include "target/cpu/machine.h"
+
+#include <fmt/ranges.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/TargetParser/Host.h>
+#include <llvm/TargetParser/Triple.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace axfuse::cpu {
+
+Machine Machine::host(int widest) {
+  Machine machine{llvm::sys::getProcessTriple(), llvm::sys::getHostCPUName().str()};
+  const llvm::StringMap<bool> present = llvm::sys::getHostCPUFeatures();
+  std::vector<std::string> features;
+  for (const auto& feature : present) features.push_back((feature.getValue() ? "+" : "-") + feature.getKey().str());
+  std::ranges::sort(features);
+
+  const llvm::Triple triple(machine.triple);
+  if (triple.isX86()) {
+    const bool avx512 =
+        widest >= 64 && present.lookup("avx512bw") && present.lookup("avx512dq") && present.lookup("avx512vl");
+    const bool avx2 = widest >= 32 && present.lookup("avx2");
+    machine.vector_bytes = avx512 ? 64 : (avx2 ? 32 : 16);
+    machine.has_fma = avx2 && present.lookup("fma");
+    // Switching a feature off also switches off those that build on it.
+    if (!avx512) features.emplace_back(avx2 ? "-avx512f" : "-avx");
+  } else {
+    machine.has_fma = triple.isAArch64();
+  }
+  machine.features = fmt::format("{}", fmt::join(features, ","));
+  return machine;
+}
+
+}  // namespace axfuse::cpu

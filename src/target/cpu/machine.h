@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+
+namespace axfuse::cpu {
+
+/// The processor that code is generated for.
+struct Machine {
+  std::string triple;
+  std::string name;      ///< as LLVM calls it
+  std::string features;  ///< in LLVM's syntax
+  int vector_bytes = 16;
+  bool has_fma = false;
+
+  /// This processor, using vectors of at most `widest` bytes.
+  [[nodiscard]] static Machine host(int widest = 64);
+
+  /// How many 32-bit values a vector holds.
+  [[nodiscard]] int lanes() const { return vector_bytes / 4; }
+};
+
+}  // namespace axfuse::cpu

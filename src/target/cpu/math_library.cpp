@@ -1,0 +1,18 @@
+#include "target/cpu/math_library.h"
+
+#include <dlfcn.h>
+#include <fmt/format.h>
+
+namespace axfuse::cpu {
+
+std::string vector_math_function(const std::string& scalar_name, int arity, int lanes, const Machine& machine) {
+  // Opened globally, so that the JIT finds its functions as it finds the rest of the process's.
+  static void* const library = dlopen(vector_math_library, RTLD_LAZY | RTLD_GLOBAL);
+  // The vector function ABI names the instruction set by a letter.
+  const char x86_letter = machine.vector_bytes == 64 ? 'e' : (machine.vector_bytes == 32 ? 'd' : 'b');
+  const char letter = machine.triple.starts_with("x86") ? x86_letter : 'n';
+  const std::string name = fmt::format("_ZGV{}N{}{}_{}", letter, lanes, std::string(arity, 'v'), scalar_name);
+  return library != nullptr && dlsym(library, name.c_str()) != nullptr ? name : "";
+}
+
+}  // namespace axfuse::cpu

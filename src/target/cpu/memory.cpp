@@ -1,0 +1,108 @@
+#include "target/cpu/memory.h"
+
+#include "ir/support.h"
+#include "target/cpu/arithmetic.h"
+
+namespace axfuse::cpu {
+namespace {
+
+Value* lane_address(CodeBuilder& code, const Address& address, int k) {
+  Value* regular = code.element_address(address.first, address.dtype, code.CreateMul(address.stride, code.getInt64(k)));
+  return address.extra == nullptr ? regular : code.element_address(regular, address.dtype, code.lane(address.extra, k));
+}
+
+std::optional<int> short_stride(const Address& address) {
+  const auto* stride = llvm::dyn_cast<llvm::ConstantInt>(address.stride);
+  if (address.extra != nullptr || stride == nullptr || stride->getZExtValue() > shuffled_stride_limit)
+    return std::nullopt;
+  return static_cast<int>(stride->getZExtValue());
+}
+
+Value* column_address(CodeBuilder& code, const Address& address, const Lanes& lanes, Value* block, int column) {
+  return code.element_address(block, address.dtype, code.getInt64(static_cast<int64_t>(column) * lanes.count));
+}
+
+/// Whether the lanes' rows follow each other in memory, so that the block is one run.
+bool is_dense(const Address& address, const Lanes& columns) {
+  return columns.mask == nullptr && short_stride(address) == columns.active;
+}
+
+}  // namespace
+
+Value* emit_load(CodeBuilder& code, const Address& address, const Lanes& lanes) {
+  const DType dtype = address.dtype;
+  if (address.pattern == Pattern::uniform) return code.load(dtype, address.first);
+  if (address.pattern == Pattern::contiguous) return code.load(dtype, address.first, lanes);
+  Value* zeros = code.constant(0.0, dtype, lanes.count);
+  if (address.pattern == Pattern::reversed) {
+    Value* run = code.load(dtype, lane_address(code, address, lanes.active - 1), Lanes::all(lanes.active));
+    return code.where_active(lanes, code.pick(run, lanes.count, lanes.active - 1, -1), zeros);
+  }
+  if (const std::optional<int> stride = short_stride(address); stride && lanes.is_full()) {
+    // Two overlapping halves end exactly at the last element, and are whole vectors.
+    const int half = lanes.count / 2;
+    const Lanes run = Lanes::all(half * *stride);
+    Value* late = code.element_address(lane_address(code, address, half), dtype, code.getInt64(1 - *stride));
+    const auto mask =
+        transformed(count_to(lanes.count), [&](int k) { return k * *stride + (k < half ? 0 : *stride - 1); });
+    Value* early = code.load(dtype, address.first, run);
+    return code.CreateShuffleVector(early, code.load(dtype, late, run), mask);
+  }
+  const DType moved = dtype == DType::boolean ? DType::uint8 : dtype;
+  Value* result = code.constant(0.0, moved, lanes.count);
+  for (int k = 0; k < lanes.active; ++k)
+    result = code.CreateInsertElement(result, code.load(moved, lane_address(code, address, k)), k);
+  return emit_cast(code, result, moved, dtype);
+}
+
+void emit_store(CodeBuilder& code, const Address& address, const Lanes& lanes, Value* value,
+                std::optional<Op> combiner) {
+  const DType dtype = address.dtype;
+  const auto write = [&](Value* target, const Lanes& run, Value* written) {
+    if (combiner)
+      written = emit_combine(code, *combiner, code.load(dtype, target, run), code.spread(written, run.count), dtype);
+    code.store(dtype, written, target, run);
+  };
+  if (address.pattern == Pattern::contiguous) return write(address.first, lanes, value);
+  if (address.pattern == Pattern::reversed) {
+    return write(lane_address(code, address, lanes.active - 1), Lanes::all(lanes.active),
+                 code.pick(code.spread(value, lanes.count), lanes.active, lanes.active - 1, -1));
+  }
+  for (int k = 0; k < lanes.active; ++k) write(lane_address(code, address, k), {}, code.lane(value, k));
+}
+
+void load_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns, Value* block) {
+  std::vector<Value*> vectors;
+  if (is_dense(address, columns)) {
+    Value* run = code.load(address.dtype, address.first, {lanes.count * columns.active, lanes.active * columns.active});
+    vectors = transformed(count_to(columns.active),
+                          [&](int column) { return code.pick(run, lanes.count, column, columns.active); });
+  } else {
+    vectors = code.transpose(transformed(count_to(lanes.count), [&](int k) {
+      return k < lanes.active ? code.load(address.dtype, lane_address(code, address, k), columns)
+                              : code.constant(0.0, address.dtype, lanes.count);
+    }));
+  }
+  for (int column = 0; column < columns.active; ++column) {
+    code.store(address.dtype, vectors[column], column_address(code, address, lanes, block, column),
+               Lanes::all(lanes.count));
+  }
+}
+
+void store_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns, Value* block) {
+  std::vector<Value*> vectors = transformed(count_to(columns.active), [&](int column) {
+    return code.load(address.dtype, column_address(code, address, lanes, block, column), Lanes::all(lanes.count));
+  });
+  if (is_dense(address, columns)) {
+    const int count = lanes.active * columns.active;
+    const auto interleaved =
+        transformed(count_to(count), [&](int k) { return k % columns.active * lanes.count + k / columns.active; });
+    return code.store(address.dtype, code.CreateShuffleVector(code.concatenate(vectors), interleaved), address.first,
+                      Lanes::all(count));
+  }
+  vectors.resize(lanes.count, llvm::PoisonValue::get(vectors[0]->getType()));
+  const std::vector<Value*> rows = code.transpose(vectors);
+  for (int k = 0; k < lanes.active; ++k) code.store(address.dtype, rows[k], lane_address(code, address, k), columns);
+}
+
+}  // namespace axfuse::cpu

@@ -1,0 +1,29 @@
+#pragma once
+
+#include "ir/ops.h"
+#include "target/cpu/code_builder.h"
+#include "target/cpu/loop_plan.h"
+
+namespace axfuse::cpu {
+
+/// The elements of one access for all lanes: lane k is at `first + k * stride + extra[k]`.
+struct Address {
+  DType dtype = DType::float32;
+  Pattern pattern = Pattern::uniform;
+  Value* first = nullptr;
+  Value* stride = nullptr;
+  Value* extra = nullptr;
+};
+
+/// Masked lanes need a uniform or contiguous address. A uniform load gives a scalar.
+[[nodiscard]] Value* emit_load(CodeBuilder& code, const Address& address, const Lanes& lanes);
+
+/// Writes the lanes in order, each combined with what memory holds if there is a combiner.
+void emit_store(CodeBuilder& code, const Address& address, const Lanes& lanes, Value* value,
+                std::optional<Op> combiner);
+
+/// Moves `columns` consecutive elements of each lane to or from `block`, an array that has one vector for each column.
+void load_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns, Value* block);
+void store_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns, Value* block);
+
+}  // namespace axfuse::cpu
