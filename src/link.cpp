@@ -55,7 +55,10 @@ class Linker {
 
   void find_last_uses() {
     for (BufferId buffer = 0; buffer < length(loops_.buffers); ++buffer) {
-      if (!loops_.buffers[buffer].is_private()) buffer_of_[loops_.buffers[buffer].holder] = buffer;
+      const NodeId holder = loops_.buffers[buffer].holder;
+      if (holder < 0) continue;
+      buffer_of_[holder] = buffer;
+      present_[buffer] = graph_[holder].host_value() != nullptr;
     }
     for (int step = 0; step < length(schedule_.steps); ++step) {
       if (const auto* call = std::get_if<HostCall>(&schedule_.steps[step])) {
@@ -93,7 +96,6 @@ class Linker {
     const Node& node = graph_[id];
     const HostValue& held = *node.host_value();
     const BufferId buffer = buffer_of_[id];
-    present_[buffer] = true;
     if (held.kind == HostValue::Kind::opaque) return;
     // A view that the host takes of a result relies on its strides, as a kernel does.
     const bool addressed = buffer_last_use_[buffer] >= 0 || held.viewed;

@@ -28,12 +28,16 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
 
     with private.explaining() as breaks:
         torch.compile(model, backend=reporting_backend, dynamic=False)(*args, **kwargs)
-    report.graph_breaks += dict.fromkeys(_graph_break(found.reason, found.user_stack) for found in breaks)
+    report.graph_breaks += [_graph_break(message, stack) for message, stack in breaks.items()]
     return report
 
 
 def _graph_break(message: str, stack: Sequence[Any]) -> GraphBreak:
     explanation = re.search(r"Explanation: (.+)", message)
     reason = message.splitlines()[0] + (f": {explanation[1]}" if explanation else "")
-    location = f"{os.path.basename(stack[-1].filename)}:{stack[-1].lineno}" if stack else "unknown line"
+    location = (
+        f"{os.path.basename(stack[-1].filename)}:{stack[-1].lineno}"
+        if stack
+        else "the whole function runs in eager mode"
+    )
     return GraphBreak(reason, " ".join(re.findall(r"Hint: (.+)", message)) or _GENERAL_REMEDY, location)

@@ -12,6 +12,8 @@ from axfuse._sizes import UnknownSizeError
 from axfuse._values import Opaque, TensorValue, Values
 
 _LOWERED = frozenset(lowered_operators())
+# Tracing emits these. The other prims share names with ATen operators that mean something else.
+_PRIMS = ("convert_element_type", "fma")
 
 # A `_foreach_` operator is its namesake on each element, with other argument names.
 _FOREACH_NAMESAKES = {"clamp_min": "maximum", "clamp_max": "minimum", "norm": "linalg_vector_norm"}
@@ -37,7 +39,7 @@ class Operators:
 
     def lower(self, node: FxNode, op: private.OpOverload, args: Any, kwargs: Any) -> Any:
         name = name_of(op)
-        if op.namespace not in ("aten", "prims") or (op.namespace == "prims") != (name == "convert_element_type"):
+        if op.namespace != ("prims" if name in _PRIMS else "aten"):
             raise NotLoweredError("no lowering")
         arguments = _by_name(op, args, kwargs)
         traced = node.meta.get("val")

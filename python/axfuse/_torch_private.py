@@ -1,6 +1,8 @@
 """Every use of a private PyTorch name, so that a new release can break only this file."""
 
+import collections
 import contextlib
+import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -27,8 +29,8 @@ PROFILER_STATE = vars(torch.autograd.profiler)
 PROFILER_FLAG = "_is_profiler_enabled"
 
 
-def with_strides(tensor: torch.Tensor, strides: Sequence[int]) -> torch.Tensor:
-    copy = torch.empty_strided(tensor.shape, strides, dtype=tensor.dtype, device=tensor.device)
+def conformed(tensor: torch.Tensor, dtype: torch.dtype, strides: Sequence[int]) -> torch.Tensor:
+    copy = torch.empty_strided(tensor.shape, strides, dtype=dtype, device=tensor.device)
     # Along a broadcast axis all positions are one element, which may be written only once.
     first = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in strides)
     copy[first].copy_(tensor.detach()[first])
@@ -112,7 +114,7 @@ def needs_runtime_wrapper(module: GraphModule, input_count: int) -> bool:
         or inputs != [PlainAOTInput(k) for k in range(input_count)]
         or list(outputs) != [PlainAOTOutput(k) for k in range(len(outputs))]
         or traced.num_mutated_inp_runtime_indices
-        or any(info.mutations_hidden_from_autograd for info in traced.input_info)
+        or any(info.mutates_data and info.mutations_hidden_from_autograd for info in traced.input_info)
         or traced.num_outputs_aliased
         or traced.dynamic_outputs
         or traced.grad_enabled_mutation is not None
@@ -124,15 +126,22 @@ def defines_sizes(node: Node) -> bool:
 
 
 @contextlib.contextmanager
-def explaining() -> Iterator[list[Any]]:
-    """Compiles backward graphs at once and without limits. Afterwards the list holds Dynamo's graph breaks."""
-    found: list[Any] = []
-    recorded = torch._dynamo.utils.graph_break_reasons
-    start = len(recorded)
-    limit = torch._dynamo.config.accumulated_recompile_limit
+def explaining() -> Iterator[dict[str, Sequence[traceback.FrameSummary]]]:
+    """Compiles backward graphs at once and without limits. Afterwards the result maps the message of each of
+    Dynamo's graph breaks to the user's stack, which is empty where Dynamo gave up on a whole function."""
+
+    def messages() -> collections.Counter[str]:
+        return torch._dynamo.utils.counters["graph_break"] + torch._dynamo.utils.counters["unimplemented"]
+
+    found: dict[str, Sequence[traceback.FrameSummary]] = {}
+    reasons = torch._dynamo.utils.graph_break_reasons
+    earlier_messages, earlier_reasons = messages(), len(reasons)
     with (
         torch._functorch.config.patch(force_non_lazy_backward_lowering=True),
-        torch._dynamo.config.patch(recompile_limit=limit),
+        torch._dynamo.config.patch(recompile_limit=torch._dynamo.config.accumulated_recompile_limit),
     ):
         yield found
-    found += recorded[start:]
+    for message in messages() - earlier_messages:
+        # A branch on a tensor is recorded under a short name.
+        start = "generic_jump" if message.startswith("Data-dependent branching") else message
+        found[message] = next((r.user_stack for r in reasons[earlier_reasons:] if r.reason.startswith(start)), ())

@@ -60,8 +60,8 @@ class Executable::TorchHost final : public Host {
     return tensor(object).data;
   }
 
-  void* restride(NodeId object, std::span<const int64_t> strides) override {
-    objects_[object] = torch_.with_strides(objects_[object], strides);
+  void* conform(NodeId object, DType dtype, std::span<const int64_t> strides) override {
+    objects_[object] = torch_.conformed(objects_[object], dtype, strides);
     return tensor(object).data;
   }
 

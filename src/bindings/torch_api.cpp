@@ -44,7 +44,7 @@ void resolve(Function& function, void* library, const char* name) {
 
 TorchApi::TorchApi(nb::handle hooks)
     : empty_strided_(hooks.attr("empty_strided")),
-      with_strides_(hooks.attr("with_strides")),
+      conformed_(hooks.attr("conformed")),
       increment_versions_(hooks.attr("increment_versions")),
       profiler_state_(hooks.attr("PROFILER_STATE")),
       profiler_flag_(hooks.attr("PROFILER_FLAG")) {
@@ -91,8 +91,8 @@ nb::object TorchApi::empty(DType dtype, std::span<const int64_t> sizes, std::spa
   return empty_strided_(tuple_of(sizes), tuple_of(strides), dtypes_[static_cast<int>(dtype)]);
 }
 
-nb::object TorchApi::with_strides(nb::handle tensor, std::span<const int64_t> strides) const {
-  return with_strides_(tensor, tuple_of(strides));
+nb::object TorchApi::conformed(nb::handle tensor, DType dtype, std::span<const int64_t> strides) const {
+  return conformed_(tensor, dtypes_[static_cast<int>(dtype)], tuple_of(strides));
 }
 
 int TorchApi::thread_count() const {

@@ -21,7 +21,7 @@ class TorchApi {
   /// Borrows from the tensor. Throws `TypeError` for anything but a dense CPU tensor of a known type.
   [[nodiscard]] TensorView view(nb::handle tensor) const;
   [[nodiscard]] nb::object empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides) const;
-  [[nodiscard]] nb::object with_strides(nb::handle tensor, std::span<const int64_t> strides) const;
+  [[nodiscard]] nb::object conformed(nb::handle tensor, DType dtype, std::span<const int64_t> strides) const;
   void increment_versions(nb::handle tensors) const { increment_versions_(tensors); }
 
   [[nodiscard]] int thread_count() const;
@@ -34,7 +34,7 @@ class TorchApi {
  private:
   std::vector<nb::object> dtypes_;
   nb::object empty_strided_;
-  nb::object with_strides_;
+  nb::object conformed_;
   nb::object increment_versions_;
   nb::object profiler_state_;
   nb::object profiler_flag_;

@@ -125,6 +125,7 @@ void add_arithmetic_rules(Rules& rules) {
   rules.add({"neg"}, [](Call& c) { return -c.input(); });
   rules.add({"abs"}, [](Call& c) { return abs(c.input()); });
   rules.add({"sign", "sgn"}, [](Call& c) { return sign(c.input()); });
+  rules.add({"fma"}, [](Call& c) { return multiply_add(c.input("a"), c.parameter("b"), c.input("c")); });
   rules.add({"lerp"}, lerp);
   rules.add({"addcmul"}, [](Call& c) {
     return multiply_add(c.parameter("value") * c.input("tensor1"), c.input("tensor2"), c.input());

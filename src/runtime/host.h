@@ -42,8 +42,8 @@ class Host {
   /// Makes the object an uninitialised tensor and returns its memory.
   virtual void* allocate(NodeId object, DType dtype, std::span<const int64_t> sizes,
                          std::span<const int64_t> strides) = 0;
-  /// Replaces the object by an equal tensor with other strides and returns its memory.
-  virtual void* restride(NodeId object, std::span<const int64_t> strides) = 0;
+  /// Replaces the object by an equal tensor with this type and these strides, and returns its memory.
+  virtual void* conform(NodeId object, DType dtype, std::span<const int64_t> strides) = 0;
   virtual void call(int external, std::span<const NodeId> operands, std::span<const int64_t> symbols,
                     NodeId result) = 0;
   virtual void release(NodeId object) = 0;

@@ -47,13 +47,12 @@ struct Runner {
       }
     }
     const auto [sizes, strides] = evaluate(step.shape, step.value.strides);
-    if (tensor.dtype != step.dtype || !std::ranges::equal(tensor.sizes, sizes)) {
+    if (!std::ranges::equal(tensor.sizes, sizes)) {
       throw UserError(ErrorKind::runtime,
-                      fmt::format("{} is {}{}, but was traced as {}{}", step.name, info(tensor.dtype).name,
-                                  tensor.sizes, info(step.dtype).name, sizes));
+                      fmt::format("{} has sizes {}, but was traced with {}", step.name, tensor.sizes, sizes));
     }
     if (step.buffer < 0) return;
-    bool as_traced = tensor.data != nullptr;
+    bool as_traced = tensor.data != nullptr && tensor.dtype == step.dtype;
     for (int k = 0; k < rank; ++k) as_traced &= sizes[k] == 1 || tensor.strides[k] == strides[k];
     if (as_traced || contains(sizes, 0)) {
       workspace.addresses[step.buffer] = tensor.data;
@@ -62,8 +61,8 @@ struct Runner {
                       fmt::format("{} is written in place and has strides {}, but was traced with {}", step.name,
                                   tensor.strides, strides));
     } else {
-      // Tracing only predicts the strides of an operator's result, and is sometimes wrong.
-      workspace.addresses[step.buffer] = host.restride(step.object, strides);
+      // Tracing only predicts the type and strides of an operator's result, and is sometimes wrong.
+      workspace.addresses[step.buffer] = host.conform(step.object, step.dtype, strides);
     }
   }
 

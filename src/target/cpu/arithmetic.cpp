@@ -13,9 +13,41 @@ using Values = std::vector<Value*>;
 
 Value* like(Value* value, int64_t number) { return llvm::ConstantInt::getSigned(value->getType(), number); }
 
+Value* float_like(Value* value, double number) { return llvm::ConstantFP::get(value->getType(), number); }
+
+// Without conversion instructions, scaling by 2^112 moves between the two formats' exponents, subnormals included.
+constexpr int float16_shift = 13;
+
+Value* widen_float16_by_hand(CodeBuilder& code, Value* half, llvm::Type* single) {
+  Value* bits = code.CreateZExt(half, single->getWithNewType(code.getInt32Ty()));
+  Value* moved = code.CreateShl(code.CreateAnd(bits, 0x7fff), float16_shift);
+  Value* small = code.CreateBitCast(moved, single);
+  Value* finite = code.CreateBitCast(code.CreateFMul(small, float_like(small, 0x1p112)), bits->getType());
+  Value* is_finite = code.CreateICmpSLT(moved, like(bits, 0x7c00 << float16_shift));
+  Value* magnitude = code.CreateSelect(is_finite, finite, code.CreateOr(moved, 0x7f800000));
+  return code.CreateBitCast(code.CreateOr(magnitude, code.CreateShl(code.CreateAnd(bits, 0x8000), 16)), single);
+}
+
+Value* round_to_float16_by_hand(CodeBuilder& code, Value* single, llvm::Type* result) {
+  llvm::Type* integers = single->getType()->getWithNewType(code.getInt32Ty());
+  Value* magnitude = code.CreateUnaryIntrinsic(intrinsic::fabs, single);
+  // Adding a power of two whose last place is float16's rounds the magnitude to nearest even.
+  Value* power =
+      code.CreateBitCast(code.CreateAnd(code.CreateBitCast(magnitude, integers), 0x7f800000), single->getType());
+  Value* rounder = code.CreateFMul(code.CreateMaxNum(power, float_like(power, 0x1p-14)), float_like(power, 0x1p13));
+  Value* rounded = code.CreateFSub(code.CreateFAdd(magnitude, rounder), rounder);
+  Value* bits = code.CreateLShr(code.CreateBitCast(code.CreateFMul(rounded, float_like(power, 0x1p-112)), integers),
+                                float16_shift);
+  bits = code.CreateSelect(code.CreateFCmpOGE(magnitude, float_like(power, 65520)), like(bits, 0x7c00), bits);
+  bits = code.CreateSelect(code.CreateFCmpUNO(single, single), like(bits, 0x7e00), bits);
+  Value* sign = code.CreateAnd(code.CreateLShr(code.CreateBitCast(single, integers), 16), 0x8000);
+  return code.CreateTrunc(code.CreateOr(bits, sign), result);
+}
+
 Value* widen_half(CodeBuilder& code, Value* bits, DType dtype) {
   const int lanes = CodeBuilder::lanes_of(bits);
   llvm::Type* single = code.type_of(DType::float32, lanes);
+  if (dtype == DType::float16 && !code.machine().converts_float16) return widen_float16_by_hand(code, bits, single);
   if (dtype == DType::float16)
     return code.CreateFPExt(code.CreateBitCast(bits, bits->getType()->getWithNewType(code.getHalfTy())), single);
   return code.CreateBitCast(code.CreateShl(code.CreateZExt(bits, code.type_of(DType::int32, lanes)), 16), single);
@@ -24,6 +56,8 @@ Value* widen_half(CodeBuilder& code, Value* bits, DType dtype) {
 Value* round_to_half(CodeBuilder& code, Value* single, DType dtype) {
   const int lanes = CodeBuilder::lanes_of(single);
   llvm::Type* result = code.type_of(dtype, lanes);
+  if (dtype == DType::float16 && !code.machine().converts_float16)
+    return round_to_float16_by_hand(code, single, result);
   if (dtype == DType::float16)
     return code.CreateBitCast(code.CreateFPTrunc(single, result->getWithNewType(code.getHalfTy())), result);
   Value* bits = code.CreateBitCast(single, code.type_of(DType::int32, lanes));

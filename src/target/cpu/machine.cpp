@@ -24,10 +24,11 @@ Machine Machine::host(int widest) {
     const bool avx2 = widest >= 32 && present.lookup("avx2");
     machine.vector_bytes = avx512 ? 64 : (avx2 ? 32 : 16);
     machine.has_fma = avx2 && present.lookup("fma");
+    machine.converts_float16 = avx2 && present.lookup("f16c");
     // Switching a feature off also switches off those that build on it.
     if (!avx512) features.emplace_back(avx2 ? "-avx512f" : "-avx");
   } else {
-    machine.has_fma = triple.isAArch64();
+    machine.has_fma = machine.converts_float16 = triple.isAArch64();
   }
   machine.features = fmt::format("{}", fmt::join(features, ","));
   return machine;

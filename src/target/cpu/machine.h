@@ -11,6 +11,7 @@ struct Machine {
   std::string features;  ///< in LLVM's syntax
   int vector_bytes = 16;
   bool has_fma = false;
+  bool converts_float16 = false;
 
   /// This processor, using vectors of at most `widest` bytes.
   [[nodiscard]] static Machine host(int widest = 64);

@@ -1,0 +1,100 @@
+"""Compares random programs with eager mode, and shrinks each that differs.
+
+python tests/python/fuzz.py --first 0 --count 20000
+"""
+
+import argparse
+import dataclasses
+import faulthandler
+import re
+import sys
+import warnings
+
+import torch
+from random_programs import Program, generate
+from support import assert_close, layout_of, run
+
+VECTOR_BYTES = (64, 64, 16)
+
+
+def difference(program, seed):
+    """What is wrong with the compiled program, or None. What PyTorch's tracing gets wrong by itself does not count."""
+    inputs = list(program.inputs.values())
+
+    def compiled_run(backend, **options):
+        torch.compiler.reset()
+        return run(torch.compile(program.function(), backend=backend, dynamic=seed % 4 == 3, **options), inputs)
+
+    def compare(got, want):
+        assert_close(got, want, exact=True)
+        assert layout_of(*got[:2]) == layout_of(*want[:2]), "strides or aliasing differ"
+
+    try:
+        want = run(program.function(), inputs)
+    except Exception:
+        return None
+    try:
+        got = compiled_run("axfuse", options={"vector_bytes": VECTOR_BYTES[seed % 3]})
+        compare(got, want)
+    except Exception as error:
+        try:
+            compare(compiled_run("aot_eager"), want)
+        except Exception:
+            return None
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def smaller_programs(program):
+    for output in program.outputs if len(program.outputs) > 1 else ():
+        yield dataclasses.replace(program, outputs=[output])
+    for k in reversed(range(len(program.statements))):
+        name, expression = program.statements[k].split(" = ", 1)
+        rest = program.statements[:k] + program.statements[k + 1 :]
+        yield dataclasses.replace(program, statements=rest)
+        yield Program(program.inputs, program.statements[: k + 1], [name])
+        for operand in set(re.findall(r"\b[vx]\d+\b", expression)):
+            yield Program(
+                program.inputs,
+                [re.sub(rf"\b{name}\b", operand, statement) for statement in rest],
+                [operand if output == name else output for output in program.outputs],
+            )
+
+
+def shrink(program, fails):
+    def size(candidate):
+        return len(candidate.statements) + len(candidate.outputs)
+
+    while smaller := next((p for p in smaller_programs(program) if size(p) < size(program) and fails(p)), None):
+        program = smaller
+    used = set(re.findall(r"\bx\d+\b", " ".join(program.statements + program.outputs)))
+    return dataclasses.replace(program, inputs={name: t for name, t in program.inputs.items() if name in used})
+
+
+def failure_of(seed):
+    program = generate(seed)
+    if difference(program, seed) is None:
+        return None
+    small = shrink(program, lambda candidate: difference(candidate, seed) is not None)
+    return f"seed {seed}: {(difference(small, seed) or '')[:600]}\n{small}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--count", type=int, default=1000)
+    args = parser.parse_args()
+    faulthandler.enable()
+    warnings.simplefilter("ignore")
+    failed = 0
+    for seed in range(args.first, args.first + args.count):
+        print(f"seed {seed}", end="\r", file=sys.stderr)
+        if failure := failure_of(seed):
+            print(failure, flush=True)
+            failed += 1
+    print(f"{args.count - failed} passed, {failed} failed")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,78 @@
+"""Compares a compiled function with eager PyTorch."""
+
+import copy
+
+import axfuse
+import torch
+from torch.utils._pytree import tree_leaves
+
+TOLERANCE = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
+FLOATS = tuple(TOLERANCE)
+INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
+DTYPES = (*FLOATS, *INTEGERS, torch.bool)
+
+
+def tensors_in(value):
+    return [leaf for leaf in tree_leaves(value) if torch.is_tensor(leaf)]
+
+
+def sample(dtype, *shape):
+    """Small whole numbers for the exact types, and normal values for floats."""
+    if dtype.is_floating_point:
+        return torch.randn(shape).to(dtype)
+    return torch.randint(0 if dtype in (torch.uint8, torch.bool) else -9, 2 if dtype is torch.bool else 10, shape).to(
+        dtype
+    )
+
+
+def assert_close(got, want, exact=False):
+    """Floats may differ by their type's tolerance, relative to each value and to the typical one."""
+    got, want = tree_leaves(got), tree_leaves(want)
+    assert len(got) == len(want)
+    for a, b in zip(got, want, strict=True):
+        if not torch.is_tensor(b):
+            assert a == b or (a != a and b != b), f"{a} is not {b}"
+            continue
+        relative = 0 if exact else TOLERANCE.get(b.dtype.to_real() if b.is_complex() else b.dtype, 0)
+        dense = b.detach().to_dense()
+        scale = dense.abs().double().nan_to_num(0, 0, 0).mean().item() if relative and b.numel() else 0
+        torch.testing.assert_close(a, b, rtol=relative, atol=relative * scale, equal_nan=True)
+
+
+def layout_of(outputs, inputs):
+    """The strides of each output, and which other tensors it shares memory with."""
+    outputs = [t for t in tensors_in(outputs) if t.layout == torch.strided and t.numel()]
+    memory = [t.untyped_storage().data_ptr() for t in [*tensors_in(inputs), *outputs] if t.layout == torch.strided]
+    return [
+        (
+            [stride for size, stride in zip(t.shape, t.stride(), strict=True) if size > 1],
+            [t.untyped_storage().data_ptr() == other for other in memory],
+        )
+        for t in outputs
+    ]
+
+
+def run(function, inputs):
+    """The outputs, the inputs afterwards and their gradients, from a call on copies of the inputs."""
+    inputs = copy.deepcopy(inputs)
+    torch.manual_seed(1)
+    outputs = function(*inputs)
+    if trained := [t for t in tensors_in(outputs) if t.requires_grad]:
+        torch.autograd.backward(trained, [torch.linspace(1, 2, t.numel()).view(t.shape).to(t) for t in trained])
+    return outputs, inputs, [t.grad for t in tensors_in(inputs) if t.requires_grad]
+
+
+def assert_same_run(compiled, function, inputs, exact=False):
+    want, got = run(function, inputs), run(compiled, inputs)
+    assert_close(got, want, exact)
+    assert layout_of(*got[:2]) == layout_of(*want[:2]), "strides or aliasing differ"
+
+
+def check(function, *inputs, exact=False, kernels=None, fallbacks=(), **options):
+    """Asserts eager's values, gradients, strides and aliasing, and that only `fallbacks` are left to PyTorch."""
+    assert_same_run(torch.compile(function, backend="axfuse", fullgraph=True, **options), function, inputs, exact)
+    report = axfuse.explain(function, *copy.deepcopy(inputs))
+    if fallbacks is not None:
+        assert {fallback.operator.split(".")[1] for fallback in report.fallbacks} == set(fallbacks), report
+    assert kernels is None or len(report.kernels) == kernels, report
+    return report

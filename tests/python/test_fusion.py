@@ -1,0 +1,107 @@
+"""What shares a kernel, and what `explain` and the profiler say about it."""
+
+import re
+import subprocess
+import sys
+
+import axfuse
+import pytest
+import torch
+import torch.nn.functional as F
+from support import check
+from torch import randint, randn
+
+
+def gather_add(x, index, y):
+    return torch.add(torch.gather(x, 1, index), y)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(128, 50), (1024, 600)])
+def test_gather_add_is_one_kernel(rows, width):
+    inputs = randn(rows, width), randint(width, (rows, width // 2)), randn(rows, width // 2)
+    report = check(gather_add, *inputs, exact=True, kernels=1)
+    assert re.fullmatch(r"autofused_gather_add_[0-9a-f]{6}", report.kernels[0].name)
+
+
+@pytest.mark.parametrize(("a", "b", "c"), [(4, 16, 32), (64, 64, 64)])
+def test_unit_axis_reshapes_are_one_kernel(a, b, c):
+    def program(x, y, z):
+        scaled = (x.reshape(a, 1, b, c) * y.reshape(a, 1, 1, c)).sigmoid()
+        total = scaled.reshape(a * b, c, 1).sum(1, keepdim=True)
+        return scaled.reshape(1, a, b, c) / total.reshape(a, b, 1) + z.reshape(1, 1, b, 1)
+
+    check(program, randn(a, b, c), randn(a, c), randn(b), kernels=1)
+
+
+ROW_WISE = {
+    "softmax": lambda x: (x * 0.5).softmax(-1),
+    "middle_softmax": lambda x: x.log_softmax(1),
+    "layer_norm": lambda x: F.gelu(F.layer_norm(x, (x.size(-1),))),
+    "rms_norm": lambda x: F.rms_norm(x + 1, (x.size(-1),)),
+    "group_norm": lambda x: F.silu(F.group_norm(x, 4)),
+    "rotation": lambda x: torch.cat([-x[..., 48:], x[..., :48]], -1) * x,
+    "pieces": lambda x: torch.cat([F.normalize(part, dim=-1) for part in x.split([4, 12, 20, 28, 32], -1)], -1),
+    "argmax": lambda x: (x * x).argmax(-1),
+}
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("name", ROW_WISE)
+def test_row_wise_chains_are_one_kernel(name, dynamic):
+    check(ROW_WISE[name], randn(70, 20, 96), kernels=1, dynamic=dynamic)
+
+
+def test_kernels_appear_in_the_profiler():
+    inputs = randn(128, 50), randint(50, (128, 25)), randn(128, 25)
+    compiled = torch.compile(gather_add, backend="axfuse")
+    compiled(*inputs)
+    with torch.profiler.profile() as profile:
+        compiled(*inputs)
+    names = [event.name for event in profile.events()]
+    assert axfuse.explain(gather_add, *inputs).kernels[0].name in names
+    assert not [name for name in names if name.startswith("aten::")]
+
+
+def test_explain_gives_reasons_for_fallbacks_and_refusals():
+    def program(x):
+        y = (x @ x).exp()
+        return y / y.sum()
+
+    report = axfuse.explain(program, randn(600, 600))
+    assert [(f.operator, f.reason) for f in report.fallbacks] == [("aten.mm.default", "no lowering")]
+    assert report.fallbacks[0].location.startswith("test_fusion.py:")
+    (refusal,) = report.refusals
+    assert (refusal.producer, refusal.consumer) == tuple(kernel.name for kernel in report.kernels)
+    assert refusal.reason in str(report)
+
+
+def test_explain_lists_graph_breaks_with_a_remedy():
+    def program(x):
+        return x + 1 if (x * 2).sum() > 0 else x - 1
+
+    report = axfuse.explain(program, torch.ones(4))
+    (found,) = report.graph_breaks
+    assert "torch.cond" in found.remedy
+    assert found.location.startswith("test_fusion.py:")
+    assert len(report.kernels) == 2
+
+
+def test_explain_says_when_nothing_was_compiled():
+    assert "Nothing was compiled" in str(axfuse.explain(lambda text: text.upper(), "a"))
+
+
+def test_explain_works_again_and_again_and_covers_the_backward():
+    def program(x):
+        return x.tanh()
+
+    for _ in range(12):
+        report = axfuse.explain(program, randn(5, requires_grad=True))
+        assert [kernel.operators for kernel in report.kernels] == [("tanh",), ("tanh_backward",)]
+
+
+def test_backend_is_found_without_an_import_or_a_compiler(tmp_path):
+    script = "import torch; print(torch.compile(lambda x: x * 2 + 1, backend='axfuse')(torch.ones(2)).tolist())"
+    result = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, env={"PATH": ""}, capture_output=True, text=True
+    )
+    assert result.stdout == "[3.0, 3.0]\n", result.stderr

@@ -1,0 +1,82 @@
+"""Writes to inputs."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import assert_close, check
+from torch import randint, randn
+
+
+def test_an_optimizer_step_is_one_kernel():
+    def step(weight, grad, mean, square):
+        mean.lerp_(grad, 0.1)
+        square.mul_(0.999).addcmul_(grad, grad, value=0.001)
+        weight.mul_(0.999).addcdiv_(mean, square.sqrt() + 1e-8, value=-0.01)
+
+    check(step, randn(100_000), randn(100_000), randn(100_000), torch.rand(100_000), kernels=1)
+
+
+def swap(a, b):
+    kept = a.clone()
+    a.copy_(b)
+    b.copy_(kept)
+
+
+def shift(a, b):
+    a[:, 1:] = a[:, :-1].clone()
+    return a + b
+
+
+def snapshot(a, b):
+    before = a.clone()
+    a[3] = b[0]
+    a[4] = a[3] + a[5]
+    return before, a[2:6].sum(0)
+
+
+def read_old_value_late(a, b):
+    old = a * 2
+    a.index_fill_(0, torch.tensor([1, 2]), 7)
+    return (a.sum(0) + old) * b
+
+
+@pytest.mark.parametrize("size", [9, 400])
+@pytest.mark.parametrize(
+    "program",
+    [swap, shift, snapshot, read_old_value_late, lambda a, b: a.copy_(a.t() + b), lambda a, b: a.sub_(a[0].clone())],
+)
+def test_hazards(program, size):
+    check(program, randint(9, (size, size)).float(), randint(9, (size, size)).float(), exact=True)
+
+
+@pytest.mark.parametrize("update", ["index_copy", "slice"])
+def test_a_cache_update_touches_only_its_rows(update):
+    def program(keys, position, key, query):
+        if update == "slice":
+            keys[:, :, 5:6] = key * 2
+        else:
+            keys.index_copy_(2, position, key * 2)
+        return F.scaled_dot_product_attention(query, keys, keys)
+
+    inputs = randn(1, 4, 999, 16), torch.tensor([5]), randn(1, 4, 1, 16), randn(1, 4, 1, 16)
+    report = check(program, *inputs, fallbacks=["_scaled_dot_product_flash_attention_for_cpu"])
+    loops = [
+        line for kernel in report.kernels for line in kernel.listing.splitlines() if line.startswith(("for", "tiles"))
+    ]
+    assert all(int(word) <= 64 for line in loops for word in line.replace("[", " ").split() if word.isdigit()), loops
+
+
+def test_a_write_bumps_the_version():
+    x, state = randn(4, requires_grad=True), randn(4)
+    product = (x * state).sum()
+    torch.compile(lambda t: t.add_(1) * 2, backend="axfuse")(state)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.backward()
+
+
+def test_a_write_to_a_strided_view_spares_its_neighbours():
+    whole = randn(50, 60)
+    want = whole.clone()
+    want[1::2, 3:40:3].mul_(2)
+    torch.compile(lambda t: t.mul_(2).sum(), backend="axfuse")(whole[1::2, 3:40:3])
+    assert_close(whole, want, exact=True)

@@ -1,0 +1,90 @@
+"""Types, rounding and special values, at each vector width."""
+
+import math
+
+import pytest
+import torch
+from support import DTYPES, FLOATS, assert_close, check, sample
+from torch import randn
+from ulp import BOUNDS, worst_error
+
+WIDTHS = [16, 32, 64]
+SPECIAL = torch.tensor([0.0, -0.0, 1.0, -2.5, 1e-40, 6e-8, 65519.0, 65520.0, 3e38, math.inf, -math.inf, math.nan])
+
+
+def compiled(function, vector_bytes=64):
+    return torch.compile(function, backend="axfuse", options={"vector_bytes": vector_bytes})
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_type_promotion(dtype):
+    def program(x, scalar, *others):
+        return [(x * y, x + y, x < y, torch.where(x > 0, x, y)) for y in others], x * scalar, x + 2, x * 0.5, x == 1.0
+
+    others = [sample(other, 19) for other in DTYPES]
+    check(program, sample(dtype, 3, 19), torch.tensor(1.25, dtype=torch.float64), *others, exact=True)
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_reductions_over_any_axes(dtype):
+    def program(x):
+        sums = [(x.sum(axes), x.amax(axes), x.any(axes)) for axes in ([0], [1], [2], [0, 2], [0, 1, 2])]
+        return sums, x.cumsum(1), x.max(2) if dtype is torch.bool else (x.argmax(1), x.argmin())
+
+    check(program, sample(dtype, 37, 50, 21))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_moments(dtype):
+    check(lambda x: (x.mean(0), x.var(0), x.std(1, correction=0), torch.var_mean(x)), sample(dtype, 3000, 37) + 5)
+
+
+@pytest.mark.parametrize("vector_bytes", WIDTHS)
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
+def test_every_16_bit_value_and_every_tie_converts_exactly(dtype, vector_bytes):
+    every = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)
+    assert_close(compiled(lambda x: x.float(), vector_bytes)(every), every.float(), exact=True)
+    ties = (every[:-1].float() + every[1:].float()) / 2
+    near = torch.cat([ties, ties.nextafter(ties * 2), ties.nextafter(ties * 0), SPECIAL])
+    got, want = compiled(lambda x: x.to(dtype), vector_bytes)(near), near.to(dtype)
+    assert torch.equal(got.isnan(), want.isnan())
+    assert torch.equal(got.view(torch.int16)[~want.isnan()], want.view(torch.int16)[~want.isnan()])
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_special_values(dtype):
+    def program(a, b):
+        exact = a + b, a * b, a / b, torch.maximum(a, b), a.clamp(min=b), a % b, a // b, 1 / a.relu(), 1 / -a, a.sign()
+        return exact, (a.exp(), a.log(), a.tanh(), a.erf(), a.sigmoid(), a.sqrt(), a.rsqrt(), a.expm1(), a.log1p())
+
+    a, b = SPECIAL[:, None].to(dtype), SPECIAL[[0, 2, 3, 9, 10, 11]].to(dtype)
+    got, want = compiled(program)(a, b), program(a, b)
+    for ours, theirs in zip([*got[0], *got[1]], [*want[0], *want[1]], strict=True):
+        torch.testing.assert_close(ours, theirs, equal_nan=True)
+
+
+@pytest.mark.parametrize("vector_bytes", WIDTHS)
+@pytest.mark.parametrize("name", BOUNDS)
+def test_math_functions_keep_their_error_bound(name, vector_bytes):
+    assert worst_error(name, vector_bytes, stride=4099) <= BOUNDS[name]
+
+
+@pytest.mark.parametrize("axis", [0, 1, None])
+def test_long_sums_do_not_drift(axis):
+    x = torch.full((2, 3_000_000) if axis == 1 else (3_000_000, 2), 0.1)
+    torch.testing.assert_close(compiled(lambda t: t.sum(axis))(x), x.double().sum(axis).float(), rtol=1e-6, atol=0)
+
+
+def test_the_same_bits_at_every_thread_count():
+    def program(x, rows, few):
+        scattered = x.new_zeros(5000, 48).index_add(0, rows, x), x.new_zeros(7, 48).index_add(0, few, x)
+        return x.sum(), x.sum(0), x.var(0), x.softmax(0), x.cumsum(0), *scattered
+
+    inputs = randn(60_000, 48), torch.randint(5000, (60_000,)), torch.randint(7, (60_000,))
+    fast = compiled(program)
+    results = []
+    for threads in (1, 2, 7, 64):
+        torch.set_num_threads(threads)
+        results.append(fast(*inputs))
+    for other in results[1:]:
+        assert_close(other, results[0], exact=True)

@@ -1,0 +1,90 @@
+"""Symbolic and data-dependent sizes."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from axfuse._backend import compiler_for
+from support import assert_close, assert_same_run, check
+from torch import randint, randn
+
+
+def test_twenty_sizes_compile_once():
+    def program(x, src, dst):
+        y = F.layer_norm(x, (x.size(1),)).softmax(0)
+        return torch.zeros_like(x).index_add(0, dst, y[src]).sum(1), x.flatten()[1::2] * x.size(0)
+
+    compiled = torch.compile(program, backend="axfuse", dynamic=True, fullgraph=True)
+
+    def call(nodes, width, edges):
+        assert_same_run(compiled, program, (randn(nodes, width), randint(nodes, (edges,)), randint(nodes, (edges,))))
+
+    call(3000, 24, 20_000)
+    functions = compiler_for(64).compiled_count
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for k in range(20):
+            call(2 + k**3, 3 + 7 * k, 5 + 3 * k**3)
+    assert compiler_for(64).compiled_count == functions
+
+
+@pytest.mark.parametrize("shape", [(6, 10), (14, 302)])
+def test_compound_sizes(shape):
+    def program(x):
+        n, m = x.shape
+        halves = torch.cat([x, x[: n // 2]]).view(-1, 2, m // 2)
+        return halves.sum(1) / (n * m % 7 + 1), x.roll(n - 2, 1)[:, -n:], torch.arange(n + m) * 2, x.view(m, n).t() + x
+
+    check(program, randn(shape), dynamic=True)
+
+
+@pytest.mark.parametrize("threshold", [-9.0, 0.0, 2.9, 9.0])
+def test_sizes_that_depend_on_the_data(threshold):
+    def program(x, limit):
+        kept = x[x[:, 0] > limit]
+        return torch.cat([kept * 2, x]).softmax(1), kept.sum(0), (x > limit).nonzero() + 1
+
+    assert_same_run(
+        torch.compile(program, backend="axfuse", fullgraph=True), program, (randn(900, 7), torch.tensor(threshold))
+    )
+
+
+def test_run_time_asserts_hold():
+    def program(x, count):
+        n = count.item()
+        torch._check(n >= 2)
+        torch._check(n <= x.size(0))
+        return x[:n].exp().sum(0) + n
+
+    compiled, x = torch.compile(program, backend="axfuse", fullgraph=True), randn(10, 3)
+    assert_close(compiled(x, torch.tensor(4)), program(x, torch.tensor(4)))
+    for bad in (1, 11):
+        with pytest.raises(RuntimeError):
+            compiled(x, torch.tensor(bad))
+
+
+def test_data_dependent_sizes_that_must_agree():
+    compiled = torch.compile(lambda x, a, b: x[a] + x[b], backend="axfuse", fullgraph=True)
+    x, position = randn(8), torch.arange(8)
+    assert_close(compiled(x, position < 3, position > 4), x[:3] + x[5:])
+    with pytest.raises(RuntimeError):
+        compiled(x, position < 3, position > 2)
+
+
+def test_python_numbers_that_change():
+    def program(x, scale, shift):
+        return x * scale + shift
+
+    compiled, x = torch.compile(program, backend="axfuse"), randn(20)
+    for scale, shift in [(0.5, 1), (1.5, -2), (2.5, 3), (-1e30, -(2**40))]:
+        assert_close(compiled(x, scale, shift), program(x, scale, shift))
+
+
+def test_more_than_two_to_the_31_elements():
+    def program(x):
+        return x.sum(), x.argmax(), (x[:, None] * torch.arange(2, dtype=torch.uint8)).amax(0)
+
+    rows = torch.ones(1 << 16, dtype=torch.uint8)
+    columns = torch.zeros((1 << 15) + 3, 1, dtype=torch.uint8)
+    columns[-1] = 7
+    total, position, top = torch.compile(lambda a, b: program((a + b).flatten()), backend="axfuse")(rows, columns)
+    count = len(rows) * len(columns)
+    assert (total, position, top.tolist()) == (count + 7 * len(rows), count - len(rows), [0, 8])
