@@ -46,7 +46,7 @@ class LoopBuilder {
     Buffer buffer{node.dtype, node.shape};
     const auto* materialize = node.as<Materialize>();
     if (const HostValue* held = node.host_value()) {
-      buffer = {node.dtype, node.shape, held->strides, home};
+      buffer = {node.dtype, node.shape, held->strides, home, false, node.is<Input>()};
     } else if (materialize != nullptr && materialize->strides) {
       buffer = {node.dtype, node.shape, *materialize->strides, home};
     }

@@ -17,6 +17,7 @@ struct Buffer {
   NodeId holder = -1;
   /// Whether its stores write disjoint parts, so that their order is free.
   bool in_pieces = false;
+  bool is_input = false;
 
   [[nodiscard]] bool is_private() const { return holder < 0; }
 };

@@ -16,7 +16,7 @@ constexpr int search_limit = 8;
 bool is_plain(const Nest& nest) {
   return std::ranges::all_of(nest.code,
                              [](const Instr& instr) {
-                               return !instr.is_store() || instr.write == Write::assign || instr.write == Write::reduce;
+                               return !instr.is_store() || instr.assigns() || instr.write == Write::reduce;
                              }) &&
          !nest.has(Role::scattered) && !nest.routing;
 }

@@ -79,15 +79,15 @@ double cost(const Instr& instr) {
 
 std::string text(const Instr& instr) {
   constexpr std::array kinds = {"axis", "digit", "bound", "literal", "index", "load", "apply", "store", "check"};
-  constexpr std::array writes = {"assign", "combine", "reduce", "accumulate", "scan"};
+  constexpr std::array writes = {"assign", "stream", "combine", "reduce", "accumulate", "scan"};
   std::string line(instr.kind == Kind::apply ? info(instr.op).name : kinds[static_cast<int>(instr.kind)]);
   line += '.';
   line += info(instr.dtype).name;
   if (instr.wraps) line += " wrapped";
+  if (instr.cached) line += " cached";
   if (instr.kind == Kind::literal) line += " " + text(instr.literal);
-  if (instr.is_store() && instr.write != Write::assign) {
-    line += fmt::format(" {} {}", writes[static_cast<int>(instr.write)], info(instr.op).name);
-  }
+  if (instr.is_store()) line += fmt::format(" {}", writes[static_cast<int>(instr.write)]);
+  if (instr.is_store() && !instr.assigns()) line += fmt::format(" {}", info(instr.op).name);
   for (const Ref operand : instr.operands) line += fmt::format(" %{}", operand);
   if (instr.touches_memory()) line += fmt::format(" b{}", instr.buffer);
   if (!instr.indices.empty()) {
@@ -98,7 +98,7 @@ std::string text(const Instr& instr) {
 
 std::string text(const Nest& nest) {
   constexpr std::array roles = {"parallel", "reduced", "scattered", "scanned", "routed"};
-  std::string lines;
+  std::string lines = nest.streams == 0 ? "" : fmt::format("streams if {}\n", nest.streams.text());
   for (Ref ref = 0; ref < length(nest.code); ++ref) {
     if (ref < length(nest.axes)) {
       const Axis& axis = nest.axes[ref];

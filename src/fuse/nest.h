@@ -32,6 +32,7 @@ struct Axis {
 /// How a store treats the values of successive iterations.
 enum class Write : uint8_t {
   assign,      ///< each is written
+  stream,      ///< as `assign`, and past the cache if the nest `streams`
   combine,     ///< each is combined with what memory holds
   reduce,      ///< they are combined over the reduced axes, and the total is written
   accumulate,  ///< as `reduce`, and the total is combined with what memory holds
@@ -61,10 +62,12 @@ struct Instr {
   Write write = Write::assign;
   Literal literal;
   bool wraps = false;
+  bool cached = false;  ///< the buffer holds one tile, whatever its indices' ranges suggest
 
   [[nodiscard]] bool is_store() const { return kind == Kind::store; }
   [[nodiscard]] bool touches_memory() const { return kind == Kind::load || is_store(); }
   [[nodiscard]] bool has_effect() const { return is_store() || kind == Kind::check; }
+  [[nodiscard]] bool assigns() const { return is_store() && (write == Write::assign || write == Write::stream); }
   [[nodiscard]] bool reduces() const { return is_store() && (write == Write::reduce || write == Write::accumulate); }
 
   /// Every instruction that this one reads, directly or through an index.
@@ -83,6 +86,7 @@ struct Nest {
   std::vector<Instr> code;
   std::vector<int> origins;  ///< the user's operators that it computes
   std::optional<Routing> routing;
+  Size streams;  ///< 1 if its `stream` stores should bypass the cache, and otherwise 0
 
   /// The axis's position, which is also its instruction, or -1.
   [[nodiscard]] int find(AxisId id) const;

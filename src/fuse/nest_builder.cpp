@@ -91,6 +91,7 @@ void NestBuilder::credit(int origin) { add_unique(nest_.origins, origin); }
 std::vector<Ref> NestBuilder::copy(const Nest& source, const std::vector<Index>& positions, const Hook& hook) {
   for (const int origin : source.origins) credit(origin);
   if (source.routing) nest_.routing = source.routing;
+  if (source.streams != 0) nest_.streams = source.streams;
   std::vector<Ref> values(source.code.size(), -1);
   std::vector<Index> indices = positions;
   indices.resize(source.code.size());

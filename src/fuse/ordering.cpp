@@ -45,10 +45,7 @@ void Ordering::add_nest(Nest nest) {
     checks |= instr.kind == Instr::Kind::check;
     if (!instr.touches_memory()) continue;
     add_unique(instr.is_store() ? writes : reads, instr.buffer);
-    const Buffer& buffer = loops_.buffers[instr.buffer];
-    if (instr.is_store() && !buffer.is_private() && graph_[buffer.holder].is<Input>()) {
-      after.push_back(barrier_before_writing_inputs());
-    }
+    if (instr.is_store() && loops_.buffers[instr.buffer].is_input) after.push_back(barrier_before_writing_inputs());
   }
   const int id = append({std::move(nest), after}, reads, writes);
   if (checks) before_input_writes_.push_back(id);

@@ -5,6 +5,7 @@
 #include "fuse/fuse.h"
 #include "fuse/merge.h"
 #include "fuse/nest_builder.h"
+#include "fuse/streaming.h"
 #include "fuse/task_graph.h"
 #include "ir/support.h"
 
@@ -53,6 +54,7 @@ class Partitioner {
     for (int round = 0; round < round_limit; ++round) {
       if (std::erase_if(links, [&](Link& link) { return try_to_fuse(link); }) == 0) break;
     }
+    stream_large_results();
     for (auto& [task, group] : groups_) merge_nests(group, loops_);
     drop_unread_stores();
     return collect(links);
@@ -114,6 +116,26 @@ class Partitioner {
                                  [](const HostCall&) { return "a PyTorch operator must run between them"; },
                                  [](const Barrier&) { return "an input is written only after all that could fail"; }},
                       loops_.tasks[task].action);
+  }
+
+  void stream_large_results() {
+    std::vector<std::set<int>> users(loops_.buffers.size());
+    std::vector<std::set<int>> writers(loops_.buffers.size());
+    for (const auto& [task, group] : groups_) {
+      for (const Member& member : group.members) {
+        for (const Access& access : member.accesses) {
+          users[access.buffer].insert(task);
+          if (access.writes) writers[access.buffer].insert(task);
+        }
+      }
+    }
+    std::vector<bool> outside(loops_.buffers.size());
+    std::map<int, std::vector<BufferId>> results;
+    for (BufferId id = 0; id < length(outside); ++id) {
+      outside[id] = !loops_.buffers[id].is_private() || users[id].size() > 1;
+      if (writers[id].size() == 1 && !loops_.buffers[id].is_input) results[*writers[id].begin()].push_back(id);
+    }
+    for (const auto& [task, buffers] : results) stream_results(groups_.at(task), buffers, outside, loops_);
   }
 
   /// Merging nests passes values in registers, which may leave their buffers without a reader.

@@ -13,6 +13,8 @@ namespace axfuse {
 
 // What the compiler tells the runtime about a kernel. The runtime walks the tiles; generated code runs one nest on one.
 
+inline constexpr int64_t cache_line = 64;
+
 /// Where generated code leaves the lowest-numbered check that failed.
 struct Report {
   static constexpr int64_t none = std::numeric_limits<int64_t>::max();
@@ -29,8 +31,8 @@ inline constexpr int scratch = 1;  ///< the address of the thread's scratch memo
 constexpr int origin(int axis) { return 2 + 2 * axis; }
 constexpr int extent(int axis) { return origin(axis) + 1; }
 /// The range of a route's sorted positions that belongs to the tile.
-constexpr int route_start(int axis_count, int route) { return origin(axis_count + route); }
-constexpr int route_count(int axis_count, int route) { return extent(axis_count + route); }
+constexpr int route_start(int route) { return origin(1 + route); }
+constexpr int route_count(int route) { return extent(1 + route); }
 }  // namespace tile_variable
 
 /// `base + sum(step * variable)`, plus the address of `buffer` if there is one.
@@ -59,8 +61,10 @@ struct TiledAxis {
 };
 
 /// Sorts the positions of an index vector by the tile that owns their destination, keeping their order.
+///
+/// A sweep with routes has one axis. Its `tile` is an upper limit, a power of two or the whole extent: the router cuts
+/// it by the indices and the threads, which changes no result, since each row still meets its sources in order.
 struct Route {
-  int axis = 0;  ///< its tile is a static power of two
   int indices = 0;
   DType dtype = DType::int64;
   Size offset, stride, count;  ///< in elements
@@ -70,7 +74,7 @@ struct Route {
   bool operator==(const Route&) const = default;
 };
 
-/// One pass over tiles. Nothing in it depends on the number of threads, so neither do the results.
+/// One pass over tiles. Its order of combining does not depend on the number of threads, so neither do the results.
 struct Sweep {
   std::vector<TiledAxis> axes;  ///< outermost first
   Size copies = 1;

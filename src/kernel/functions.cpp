@@ -15,6 +15,7 @@ constexpr size_t variant_limit = 4;
 
 template <typename Visit>
 void for_each_size(Nest& nest, Visit visit) {
+  visit(nest.streams, false);
   for (Axis& axis : nest.axes) visit(axis.extent, false);
   for (Instr& instr : nest.code) {
     for (Index& index : instr.indices) {

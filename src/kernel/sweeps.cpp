@@ -18,7 +18,7 @@ namespace {
 /// Enough pieces of work for a large machine, with each copy's elements earned by many iterations.
 constexpr int64_t wanted_tasks = 64;
 constexpr int64_t work_per_copied_element = 32;
-constexpr int64_t cache_line = 64;
+
 
 Size iterations(const Nest& nest) {
   return product(transformed(nest.axes, [](const Axis& axis) { return axis.role == Role::routed ? 1 : axis.extent; }));
@@ -56,6 +56,8 @@ class SweepBuilder {
   std::vector<SweepDraft> build(Kernel::Phase phase) && {
     const auto flat = transformed(group_.members, [&](const Member& member) { return flatten(member.nest, false); });
     cuts_ = choose_cuts(group_, flat, scratch_);
+    // A routed tile without a size limit could be the whole buffer on any thread.
+    if (!cuts_.empty() && cuts_[0].routed && cuts_[0].axis.tile == cuts_[0].axis.extent) scratch_.clear();
     draft_.phase = phase;
     draft_.sweep.axes = transformed(cuts_, [](const Cut& cut) { return cut.axis; });
     draft_.sweep.copies = count_copies();
@@ -75,7 +77,7 @@ class SweepBuilder {
       return role == Role::reduced || role == Role::scattered;
     });
   }
-  static bool combines(const Instr& instr) { return instr.is_store() && instr.write != Write::assign; }
+  static bool combines(const Instr& instr) { return instr.is_store() && !instr.assigns(); }
 
   [[nodiscard]] Size count_copies() const {
     Size reduced_tiles = 1;
@@ -136,7 +138,8 @@ class SweepBuilder {
       if (!contains(scratch_, instr.buffer)) {
         instr.indices = {flat_index(builder.nest(), instr.indices, strides_of(instr.buffer))};
       } else if (tiled) {
-        instr.indices = {layouts_.at(instr.buffer).offset(builder.nest(), instr.indices, origins)};
+        instr.cached = true;
+ instr.indices = {layouts_.at(instr.buffer).offset(builder.nest(), instr.indices, origins)};
       }
       return std::nullopt;
     });
@@ -160,7 +163,7 @@ class SweepBuilder {
     if (!nest.routing || cuts_.empty() || cuts_[0].id != nest.axes.back().id) return std::nullopt;
     const Instr& load = *routed_load(nest, loops_.buffers);
     const Index flat = flat_index(nest, load.indices, strides_of(load.buffer));
-    Route route{0,
+    Route route{
                 load.buffer,
                 load.dtype,
                 flat.offset,
@@ -183,7 +186,7 @@ class SweepBuilder {
       if (contains(cuts_[k].absorbed, axis.id)) return {1, 0};
       if (cuts_[k].id != axis.id) continue;
       const auto& [extent, tile, reduced] = cuts_[k].axis;
-      const bool even = tile.is_static() && exact_div(extent, tile);
+      const bool even = !cuts_[k].routed && tile.is_static() && exact_div(extent, tile);
       return {even ? tile : symbols_(tile_variable::extent(k), tile.hint()), origin(k)};
     }
     return {axis.extent, 0};
@@ -199,8 +202,8 @@ class SweepBuilder {
       auto [extent, start] = span_in_tile(flat.axes[k]);
       if (route && k == source) {
         const int64_t tiles = ceil_div(cuts_[0].axis.extent, cuts_[0].axis.tile).hint();
-        extent = symbols_(tile_variable::route_count(1, *route), extent.hint() / tiles);
-        start = symbols_(tile_variable::route_start(1, *route));
+        extent = symbols_(tile_variable::route_count(*route), extent.hint() / tiles);
+        start = symbols_(tile_variable::route_start(*route));
       }
       positions[k].offset = start;
       if (extent == 1 || flat.axes[k].role == Role::routed) continue;

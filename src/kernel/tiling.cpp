@@ -16,9 +16,6 @@ constexpr int64_t work_per_nest = 512;
 constexpr int64_t shortest_reduced_tile = 8;
 /// A scatter's destination rows stay in the second-level cache.
 constexpr double routed_tile_bytes = 256 * 1024;
-/// Sorting the sources pays once each costs this much, and then it should yield this many tiles.
-constexpr double routed_source_cost = 48;
-constexpr double routed_tile_count = 16;
 
 bool combines_along(const Group& group, AxisId axis) {
   return group.uses_as(axis, Role::reduced) || group.uses_as(axis, Role::scattered);
@@ -63,20 +60,17 @@ std::vector<Cut> collapsed_axes(const Group& group, const std::vector<Axis>& ord
   return cuts;
 }
 
+/// Small tiles keep the destination in cache, but each then picks its sources from all over their arrays. That wastes
+/// most of each cache line if rows are short, so their tiles are left as large as the threads allow.
 Size routed_tile(const Group& group, const Cut& cut) {
-  const double rows = estimate(cut.axis.extent);
-  double tile = rows;
   double bytes = 0;
   for (const Member& member : group.members) {
-    const Nest& nest = member.nest;
-    if (!nest.routing || nest.axes.back().id != cut.id) continue;
-    bytes += member.streams.back().bytes;
-    const double sources = estimate(nest.axes[nest.find(nest.routing->source)].extent);
-    if (nest.work() * nest.cost() >= routed_source_cost * sources) tile = rows / routed_tile_count;
+    if (member.nest.routing && member.nest.axes.back().id == cut.id) bytes += member.streams.back().bytes;
   }
-  tile = std::min(tile, rows * routed_tile_bytes / bytes);
-  if (tile >= rows) return cut.axis.extent;
-  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max(tile, 1.0))));
+  const double row_bytes = bytes / estimate(cut.axis.extent);
+  // Partial results along the rows depend on the borders, which must then not depend on the threads.
+  if (!cut.axis.reduced && (bytes <= routed_tile_bytes || row_bytes < tune("RW", 2 * cache_line))) return cut.axis.extent;
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max(routed_tile_bytes / row_bytes, 1.0))));
 }
 
 /// A tile near `wanted` that fills whole vectors and, for a static extent, leaves no sliver at the end.
@@ -108,11 +102,11 @@ std::vector<Cut> choose_cuts(const Group& group, const std::vector<Nest>& flat, 
   }
   std::vector<Cut> cuts = collapsed_axes(group, ordered, flat, scratch);
 
-  // Routed tiles are as large as the cache allows, and the other axes then run whole.
+  // Beside a routed axis the others run whole.
   if (const auto routed = std::ranges::find_if(cuts, &Cut::routed); routed != cuts.end()) {
     routed->axis.tile = routed_tile(group, *routed);
-    if (routed->axis.tile == routed->axis.extent) return {};
-    return {*routed};
+    const bool small = routed->axis.extent.is_static() && group.work() <= small_work;
+    return small ? std::vector<Cut>{} : std::vector{*routed};
   }
 
   Size work_per_point;
@@ -128,7 +122,7 @@ std::vector<Cut> choose_cuts(const Group& group, const std::vector<Nest>& flat, 
     return std::min(std::max(shortest_tile(cut.id, streams), cut.axis.reduced ? shortest_reduced_tile : 1),
                     static_cast<int64_t>(estimate(cut.axis.extent)));
   });
-  Size room = floor_div(std::max(tile_work, work_per_nest * length(flat)), max(work_per_point, 1));
+  Size room = floor_div(std::max<int64_t>(tune("TW", tile_work), work_per_nest * length(flat)), max(work_per_point, 1));
   for (int k = length(cuts) - 1; k >= 0; --k) {
     const int64_t reserved = std::accumulate(shortest.begin(), shortest.begin() + k, int64_t{1}, std::multiplies());
     cuts[k].axis.tile = rounded_tile(max(floor_div(room, reserved), shortest[k]), cuts[k].axis.extent);

@@ -11,10 +11,12 @@ namespace {
 
 /// The cost that repays waking one more thread: about three microseconds.
 constexpr int64_t cost_per_worker = 96 * 1024;
+/// What sorting a source to its tile, and reading it out of order, adds to its cost.
+constexpr int64_t routing_cost = 100;
 constexpr int64_t indices_per_worker = 8 * 1024;
 /// Each worker's share is cut into this many chunks, which idle workers may take over.
 constexpr int chunks_per_worker = 16;
-constexpr size_t cache_line = 64;
+
 
 using Numbers = std::pmr::vector<int64_t>;
 
@@ -48,18 +50,7 @@ class BoundSweep {
         bases_.push_back(value(argument.base) + reinterpret_cast<int64_t>(address));
       }
     }
-    for (const Route& plan : sweep.routes) {
-      const auto* indices = static_cast<const std::byte*>(workspace.addresses[plan.indices]);
-      const RoutingJob job{indices + value(plan.offset) * byte_size(plan.dtype),
-                           plan.dtype,
-                           value(plan.stride),
-                           value(plan.count),
-                           plan.wraps,
-                           axes_[plan.axis].extent,
-                           axes_[plan.axis].tile};
-      routes_.emplace_back(plan.axis, route(job, static_cast<int32_t*>(workspace.addresses[plan.positions]),
-                                            workers_for(job.count, indices_per_worker, host), host));
-    }
+    if (!sweep.routes.empty()) route_sources(sweep, workspace, host);
   }
 
   [[nodiscard]] int64_t tasks() const { return kept_tiles_ * copies_; }
@@ -88,9 +79,27 @@ class BoundSweep {
     int64_t size;
   };
 
-  [[nodiscard]] int variable_count() const { return tile_variable::route_start(length(axes_), length(routes_)); }
+  [[nodiscard]] int variable_count() const { return tile_variable::origin(length(axes_) + length(routed_.starts)); }
+
+  void route_sources(const Sweep& sweep, const Workspace& workspace, Host& host) {
+    int64_t sources = 1;
+    const auto vectors = transformed(sweep.routes, [&](const Route& plan) {
+      const auto* indices = static_cast<const std::byte*>(workspace.addresses[plan.indices]);
+      const int64_t count = plan.count.evaluate(workspace.symbols);
+      sources += count;
+      return IndexVector{indices + plan.offset.evaluate(workspace.symbols) * byte_size(plan.dtype), plan.dtype,
+                         plan.stride.evaluate(workspace.symbols), count, plan.wraps,
+                         static_cast<int32_t*>(workspace.addresses[plan.positions])};
+    });
+    BoundAxis& axis = axes_[0];
+    const int workers = workers_for(cost_, cost_per_worker, host);
+    const bool sorting_pays = !axis.reduced && cost_ / sources * (workers - 1) >= tune("RC", routing_cost);
+    routed_ = route(vectors, {axis.extent, axis.tile, sorting_pays ? workers : 1}, workers_for(sources, indices_per_worker, host), host);
+    axis.count = (axis.reduced ? reduced_tiles_ : kept_tiles_) = length(routed_.borders) - 1;
+  }
 
   void run_tile(int64_t kept, int64_t reduced, int64_t* variables, Report& report) const {
+    const int64_t tile = kept + reduced;  // if there is one axis
     for (int k = length(axes_) - 1; k >= 0; --k) {
       const BoundAxis& axis = axes_[k];
       int64_t& rest = axis.reduced ? reduced : kept;
@@ -98,12 +107,12 @@ class BoundSweep {
       variables[tile_variable::extent(k)] = std::min(axis.tile, axis.extent - origin);
       rest /= axis.count;
     }
-    for (int k = 0; k < length(routes_); ++k) {
-      const auto& [axis, starts] = routes_[k];
-      const int64_t tile = variables[tile_variable::origin(axis)] / axes_[axis].tile;
-      variables[tile_variable::route_start(length(axes_), k)] = starts[tile];
-      variables[tile_variable::route_count(length(axes_), k)] = starts[tile + 1] - starts[tile];
-    }
+    const auto set_range = [&](int variable, const std::vector<int64_t>& borders) {
+      variables[variable] = borders[tile];
+      variables[variable + 1] = borders[tile + 1] - borders[tile];
+    };
+    if (!routed_.starts.empty()) set_range(tile_variable::origin(0), routed_.borders);
+    for (int k = 0; k < length(routed_.starts); ++k) set_range(tile_variable::route_start(k), routed_.starts[k]);
     int64_t* arguments = variables + variable_count();
     std::ranges::copy(bases_, arguments);
     for (const Step& step : steps_) {
@@ -117,7 +126,7 @@ class BoundSweep {
   std::pmr::vector<std::pair<NestFunction, int>> calls_;
   Numbers bases_;
   std::pmr::vector<Step> steps_;
-  std::vector<std::pair<int, std::vector<int64_t>>> routes_;
+  RoutedTiles routed_;
   int64_t kept_tiles_ = 1;
   int64_t reduced_tiles_ = 1;
   int64_t copies_ = 1;
@@ -138,6 +147,7 @@ void run_chunk(std::span<const BoundSweep> sweeps, int64_t total, int chunk, int
     sweep.run(task_at(chunk), task_at(chunk + 1), frame, scratch, report);
     start += cost;
   }
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // stores that bypass the cache are otherwise unordered
 }
 
 struct alignas(cache_line) Worker {

@@ -6,10 +6,12 @@
 #include <cstdlib>
 #include <new>
 
+#include "ir/launch.h"
+
 namespace axfuse {
 namespace {
 
-constexpr size_t cache_line = 64;
+
 constexpr size_t huge_page = size_t{2} << 20;
 constexpr size_t kept_bytes = size_t{256} << 20;
 

@@ -22,6 +22,7 @@ Body::Body(CodeBuilder& code, const Nest& nest, const LoopPlan& plan)
   const auto read_size = [&](const Size& size) {
     if (const std::optional<int> number = size.as_symbol()) read(*number, code.getInt64Ty());
   };
+  read_size(nest.streams);
   for (const Axis& axis : nest.axes) read_size(axis.extent);
   for (const Instr& instr : nest.code) {
     if (instr.touches_memory()) read(instr.buffer, code.getPtrTy());
@@ -59,6 +60,16 @@ Address Body::address(Ref access) const {
   const auto [first, stride, extra] = parts_of(instr.indices[0]);
   return {instr.dtype, lanes_.count > 1 ? plan_->patterns[access] : Pattern::uniform,
           code_->element_address(arguments_.at(instr.buffer), instr.dtype, first), stride, extra};
+}
+
+Value* Body::can_stream(Ref store) const {
+  CodeBuilder& code = *code_;
+  const Instr& instr = nest_->code[store];
+  Value* starts = code.CreatePtrToInt(arguments_.at(instr.buffer), code.getInt64Ty());
+  for (const auto& [ref, coefficient] : instr.indices[0].terms) {
+    if (ref != plan_->vector_axis) starts = code.CreateOr(starts, code.CreateMul(size(coefficient), code.getInt64(byte_size(instr.dtype))));
+  }
+  return code.CreateAnd(code.CreateIsNull(code.CreateAnd(starts, cache_line - 1)), code.CreateIsNotNull(size(nest_->streams)));
 }
 
 Value* Body::index_value(const Index& index, DType dtype) const {

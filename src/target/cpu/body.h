@@ -23,6 +23,9 @@ class Body {
   [[nodiscard]] Value* size(const Size& size) const;
   [[nodiscard]] Address address(Ref access) const;
 
+  /// Whether a contiguous store should bypass the cache. That only pays where every row starts a cache line.
+  [[nodiscard]] Value* can_stream(Ref store) const;
+
   /// Emits any instruction but a store.
   void evaluate(Ref ref);
 

@@ -67,14 +67,17 @@ void CodeBuilder::loop(Value* begin, Value* end, int64_t step, const std::functi
   SetInsertPoint(after);
 }
 
-void CodeBuilder::if_unlikely(Value* condition, const std::function<void()>& body) {
-  llvm::Function* function = GetInsertBlock()->getParent();
-  llvm::BasicBlock* rare = llvm::BasicBlock::Create(Context, "", function);
-  llvm::BasicBlock* after = llvm::BasicBlock::Create(Context, "", function);
-  CreateCondBr(condition, rare, after, llvm::MDBuilder(Context).createUnlikelyBranchWeights());
-  SetInsertPoint(rare);
-  body();
-  CreateBr(after);
+void CodeBuilder::if_unlikely(Value* condition, const std::function<void()>& body, const std::function<void()>& otherwise) {
+  const auto new_block = [&] { return llvm::BasicBlock::Create(Context, "", GetInsertBlock()->getParent()); };
+  llvm::BasicBlock* rare = new_block();
+  llvm::BasicBlock* usual = new_block();
+  llvm::BasicBlock* after = new_block();
+  CreateCondBr(condition, rare, usual, llvm::MDBuilder(Context).createUnlikelyBranchWeights());
+  for (const auto& [block, emit] : {std::pair(rare, &body), std::pair(usual, &otherwise)}) {
+    SetInsertPoint(block);
+    if (*emit) (*emit)();
+    CreateBr(after);
+  }
   SetInsertPoint(after);
 }
 
@@ -173,6 +176,17 @@ void CodeBuilder::store(DType dtype, Value* value, Value* address, const Lanes& 
   } else {
     CreateAlignedStore(pick(bits, lanes.active), address, alignment);
   }
+}
+
+void CodeBuilder::stream_if(Value* condition, DType dtype, Value* vector, Value* address) {
+  const int lanes = lanes_of(vector);
+  const auto streamed = [&] {
+    store(dtype, vector, address, Lanes::all(lanes));
+    auto& instruction = llvm::cast<llvm::StoreInst>(GetInsertBlock()->back());
+    instruction.setAlignment(llvm::Align(std::min(lanes * byte_size(dtype), machine_.vector_bytes)));
+    instruction.setMetadata(llvm::LLVMContext::MD_nontemporal, llvm::MDNode::get(Context, llvm::ConstantAsMetadata::get(getInt32(1))));
+  };
+  if_unlikely(CreateNot(condition), [&] { store(dtype, vector, address, Lanes::all(lanes)); }, streamed);
 }
 
 }  // namespace axfuse::cpu

@@ -37,7 +37,7 @@ class CodeBuilder : public llvm::IRBuilder<> {
 
   /// Runs `body(i)` for `i` from `begin` while below `end`.
   void loop(Value* begin, Value* end, int64_t step, const std::function<void(Value*)>& body);
-  void if_unlikely(Value* condition, const std::function<void()>& body);
+  void if_unlikely(Value* condition, const std::function<void()>& body, const std::function<void()>& otherwise = {});
   Value* variable(llvm::Type* type);
 
   /// A scalar in every lane; a vector as it is.
@@ -57,6 +57,8 @@ class CodeBuilder : public llvm::IRBuilder<> {
   /// Consecutive elements. Inactive lanes touch no memory.
   Value* load(DType dtype, Value* address, const Lanes& lanes = {});
   void store(DType dtype, Value* value, Value* address, const Lanes& lanes = {});
+  /// Stores a whole vector, past the cache if `condition` holds. The address is then a multiple of its size.
+  void stream_if(Value* condition, DType dtype, Value* vector, Value* address);
 
  private:
   const Machine& machine_;

@@ -23,6 +23,7 @@ class LoopEmitter {
       : code_(code), nest_(nest), plan_(plan), body_(code, nest, plan), at_depth_(plan.loops.size() + 1) {
     for (Ref ref = length(nest.axes); ref < length(nest.code); ++ref) {
       at_depth_[nest.code[ref].is_store() ? length(plan.loops) : plan.depth_of(body_.varies(ref))].push_back(ref);
+      if (plan.streams(nest, ref)) streams_[ref] = body_.can_stream(ref);
     }
     totals_depth_ = static_cast<int>(
         std::ranges::count_if(plan.loops, [&](const Loop& loop) { return !carries_total(nest.axes[loop.axis]); }));
@@ -105,6 +106,9 @@ class LoopEmitter {
     }
     if (instr.reduces()) return;
     if (slot != nullptr) return code_.store(instr.dtype, value, slot, Lanes::all(plan_.lanes));
+    if (streams_.contains(ref) && body_.lanes().is_full() && body_.lanes().count == plan_.lanes) {
+      return code_.stream_if(streams_[ref], instr.dtype, code_.spread(value, plan_.lanes), body_.address(ref).first);
+    }
     emit_store(code_, body_.address(ref), body_.lanes(), value,
                instr.write == Write::combine ? std::optional(instr.op) : std::nullopt);
   }
@@ -194,6 +198,7 @@ class LoopEmitter {
   int64_t trips_per_flush_ = 1;
   std::map<Ref, Total> totals_;
   std::map<Ref, Value*> blocks_;
+  std::map<Ref, Value*> streams_;  ///< the condition for each store that may bypass the cache
   Value* position_in_block_ = nullptr;
 };
 

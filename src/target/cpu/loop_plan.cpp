@@ -162,7 +162,9 @@ class Planner {
         if (instr.kind == Instr::Kind::apply || instr.reduces()) widest = std::max(widest, byte_size(instr.dtype));
       }
       const auto totals = std::ranges::count_if(nest_.code, &Instr::reduces);
-      const int vectors = totals > 0 && totals <= 2 && nest_.cost() <= 24 ? 4 : 2;
+      const auto steps = std::ranges::count(nest_.code, Op::fma, &Instr::op);
+      const bool waits = totals > 0 ? totals <= 2 && nest_.cost() <= 64 : steps >= 6 && nest_.cost() <= 64;
+      const int vectors = waits ? 4 : 2;
       plan.lanes *= std::max(1, vectors * 4 / widest);
     }
     while (plan.lanes > machine_.lanes() && plan.lanes > extent.hint()) plan.lanes /= 2;
@@ -182,6 +184,12 @@ int LoopPlan::depth_of(AxisSet axes) const {
   int depth = length(loops);
   while (depth > 0 && !axes[loops[depth - 1].axis]) --depth;
   return depth;
+}
+
+bool LoopPlan::streams(const Nest& nest, Ref ref) const {
+  const Instr& instr = nest.code[ref];
+  return instr.write == Write::stream && patterns[ref] == Pattern::contiguous && loops.back().kind == Loop::Kind::vector &&
+         lanes * byte_size(instr.dtype) >= 16;
 }
 
 std::string LoopPlan::text() const {

@@ -40,6 +40,8 @@ struct LoopPlan {
 
   /// How many loops are open where a value that varies along `axes` is computed.
   [[nodiscard]] int depth_of(AxisSet axes) const;
+  /// Whether an instruction is a store that may bypass the cache: one that writes whole vectors one after another.
+  [[nodiscard]] bool streams(const Nest& nest, Ref ref) const;
   [[nodiscard]] std::string text() const;
 };
 

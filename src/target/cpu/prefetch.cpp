@@ -1,5 +1,6 @@
 #include "target/cpu/prefetch.h"
 
+#include "ir/launch.h"
 #include "ir/support.h"
 
 namespace axfuse::cpu {
@@ -7,10 +8,10 @@ namespace {
 
 /// A table smaller than this is in cache soon enough.
 constexpr double uncached_bytes = 512 * 1024;
-constexpr int64_t cache_line = 64;
+
 /// Once this much of a row is on its way, the hardware follows by itself.
 constexpr int64_t row_bytes_limit = 512;
-constexpr int64_t lines_in_flight = 32;
+constexpr int64_t lines_in_flight = 64;
 
 /// The bytes that the loops from `depth` in read in a row at an access, or 0 if it is no indexed access of this depth.
 int64_t row_bytes(const Nest& nest, const LoopPlan& plan, const Body& body, const Instr& instr, int depth) {
@@ -53,12 +54,12 @@ void emit_prefetches(CodeBuilder& code, const Nest& nest, const LoopPlan& plan, 
   std::vector<Target> targets;
   int64_t lines = 0;
   for (Ref ref = 0; ref < length(nest.code); ++ref) {
-    const int64_t bytes = nest.code[ref].touches_memory() ? row_bytes(nest, plan, body, nest.code[ref], depth) : 0;
+    const int64_t bytes = nest.code[ref].touches_memory() && !nest.code[ref].cached ? row_bytes(nest, plan, body, nest.code[ref], depth) : 0;
     if (bytes == 0) continue;
     targets.push_back({ref, bytes, needed_for_address(nest, ref)});
     lines += (bytes + cache_line - 1) / cache_line;
   }
-  const int64_t distance = std::max<int64_t>(2 * lines_in_flight / std::max<int64_t>(lines, 1), 4);
+  const int64_t distance = std::max<int64_t>(lines_in_flight / std::max<int64_t>(lines, 1), 4);
   const Size& extent = nest.axes[loop.axis].extent;
   if (extent.hint() < 2 * distance) return;
 
