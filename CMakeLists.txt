@@ -34,6 +34,15 @@ target_link_libraries(axfuse_headers INTERFACE fmt::fmt-header-only)
 add_library(axfuse_cpu OBJECT ${cpu_sources})
 target_link_libraries(axfuse_cpu PRIVATE axfuse_headers)
 target_include_directories(axfuse_cpu SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+# Cached kernels are keyed by the sources that emit them, so no edit can meet a stale one.
+file(GLOB emitter_files CONFIGURE_DEPENDS src/ir/* src/fuse/nest.* src/fuse/index.* src/target/cpu/*)
+set(source_hash_header ${CMAKE_CURRENT_BINARY_DIR}/generated/source_hash.h)
+add_custom_command(OUTPUT ${source_hash_header} DEPENDS ${emitter_files} cmake/source_hash.cmake VERBATIM
+                   COMMAND ${CMAKE_COMMAND} "-Dfiles=${emitter_files}" -Doutput=${source_hash_header}
+                           -P ${CMAKE_CURRENT_SOURCE_DIR}/cmake/source_hash.cmake)
+add_custom_target(axfuse_source_hash DEPENDS ${source_hash_header})
+add_dependencies(axfuse_cpu axfuse_source_hash)
+target_include_directories(axfuse_cpu PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_precompile_headers(axfuse_cpu PRIVATE <llvm/IR/IRBuilder.h> <fmt/format.h>)
 
 add_library(axfuse STATIC ${sources} $<TARGET_OBJECTS:axfuse_cpu>)

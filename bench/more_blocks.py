@@ -84,7 +84,9 @@ def upsample_and_add(batch, channels, side):
 
 @workload("vision", large=(4, 19, 65))
 def bilinear_upsample(batch, channels, side):
-    return (lambda x: F.interpolate(x, size=(257, 257), mode="bilinear").sigmoid()), (randn(batch, channels, side, side),)
+    return (lambda x: F.interpolate(x, size=(257, 257), mode="bilinear").sigmoid()), (
+        randn(batch, channels, side, side),
+    )
 
 
 @workload("vision", large=(8, 56, 96))
@@ -199,11 +201,10 @@ def factorization_machine(batch, fields, width):
 
 @workload("ranking", large=(4096, 100_000, 64))
 def bag_of_ids(bags, count, width):
-    def program(table, ids, offsets):
-        return F.embedding_bag(ids, table, offsets, mode="mean").relu()
+    def program(table, ids, lengths):
+        return F.embedding_bag(ids, table, lengths.cumsum(0) - lengths, mode="mean").relu()
 
-    offsets = randint(count, (bags,)).sort().values
-    return program, (randn(200_000, width), skewed(200_000, count), offsets - offsets[0])
+    return program, (randn(200_000, width), skewed(200_000, count), randint(bags, (count,)).bincount(minlength=bags))
 
 
 @workload("ranking", large=(64, 250))
@@ -318,7 +319,9 @@ def batch_norm_relu(batch, channels, side):
     def program(x, gain, bias):
         return F.silu(F.batch_norm(x, None, None, gain, bias, training=True))
 
-    return program, tuple(randn(*s, requires_grad=True) for s in ((batch, channels, side, side), (channels,), (channels,)))
+    return program, tuple(
+        randn(*s, requires_grad=True) for s in ((batch, channels, side, side), (channels,), (channels,))
+    )
 
 
 @workload("train", large=(2048, 1408))

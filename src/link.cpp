@@ -142,8 +142,9 @@ class Linker {
     if (buffer.is_private()) {
       program_.steps.emplace_back(Program::AllocateBlock{block_of_[id] = take_block(estimate(bytes)), id, bytes});
     } else {
-      program_.steps.emplace_back(
-          Program::AllocateTensor{buffer.holder, id, buffer.dtype, buffer.shape, buffer.strides, bytes});
+      const Node& tensor = graph_[buffer.holder];
+      program_.steps.emplace_back(Program::AllocateTensor{buffer.holder, id, buffer.dtype, tensor.shape,
+                                                          *tensor.as<Materialize>()->strides, bytes});
     }
   }
 

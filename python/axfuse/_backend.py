@@ -1,9 +1,11 @@
 """The entry point that `torch.compile(backend="axfuse")` finds."""
 
 import functools
+import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import platformdirs
 from torch.fx import GraphModule
 
 from axfuse import _torch_private as private
@@ -16,8 +18,9 @@ _WIDEST_VECTOR = 64
 
 
 @functools.cache
-def compiler_for(vector_bytes: int = _WIDEST_VECTOR, /) -> Compiler:
-    return Compiler(private, vector_bytes)
+def compiler_for(vector_bytes: int, /) -> Compiler:
+    folder = os.environ.get("AXFUSE_CACHE_DIR", platformdirs.user_cache_dir("axfuse"))
+    return Compiler(private, vector_bytes, folder)
 
 
 def backend(

@@ -16,6 +16,7 @@ from torch.fx import Node as FxNode
 from axfuse import _torch_private as private
 from axfuse._native import Builder, Compiler, Executable, InternalError, Node
 from axfuse._operators import NotLoweredError, Operators, is_view, name_of
+from axfuse._recycling import shared_recycler
 from axfuse._report import Fallback, Kernel, Refusal, Report
 from axfuse._sizes import UnknownSizeError
 from axfuse._values import TensorValue, Values
@@ -73,7 +74,7 @@ class _Walker:
         result = self._values.for_pytorch(self._look_up(graph.output_node().args[0]))
         self._add_writes(writes)
 
-        executable, explanation = self._builder.compile(result)
+        executable, explanation = self._builder.compile(result, shared_recycler())
         self._report.graphs.append(explanation.graph)
         self._report.kernels += [Kernel(k.name, tuple(k.operators), k.listing) for k in explanation.kernels]
         self._report.refusals += [Refusal(r.producer, r.consumer, r.reason) for r in explanation.refusals]

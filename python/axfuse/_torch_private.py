@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -44,6 +45,11 @@ FLOOR_DIVISIONS = (functions.FloorDiv,)
 REMAINDERS = (functions.Mod, functions.PythonMod, sympy.Mod)
 MINIMA = (functions.Min, sympy.Min)
 MAXIMA = (functions.Max, sympy.Max)
+
+
+def count_references(storage: torch.UntypedStorage) -> tuple[int, int]:
+    """How many tensors and how many Python variables hold a storage, each give or take a constant."""
+    return torch._C._storage_Use_Count(storage._cdata), sys.getrefcount(storage)
 
 
 def schema_of(op: OpOverload) -> torch.FunctionSchema:

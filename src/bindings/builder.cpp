@@ -89,13 +89,14 @@ void Builder::mark_viewed(NodeHandle held) {
   if (auto* external = std::get_if<External>(&primitive)) external->value.viewed = true;
 }
 
-std::pair<Executable, Explanation> Builder::compile(nb::handle result) {
+std::pair<Executable, Explanation> Builder::compile(nb::handle result, nb::object recycler) {
   ValuePattern pattern(result, graph_.outputs);
   Compiled compiled = [&] {
     const nb::gil_scoped_release unlocked;
     return axfuse::compile(graph_, compiler_.jit);
   }();
-  return {Executable(compiler_.torch, std::move(compiled.program), std::move(calls_), std::move(pattern)),
+  return {Executable(compiler_.torch, std::move(compiled.program), std::move(calls_), std::move(pattern),
+                     std::move(recycler)),
           std::move(compiled.explanation)};
 }
 

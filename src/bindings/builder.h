@@ -39,7 +39,8 @@ class Builder {
   void store(NodeHandle input, NodeHandle materialized);
   void mark_viewed(NodeHandle held);
 
-  std::pair<Executable, Explanation> compile(nb::handle result);
+  /// `recycler(sizes, strides, dtype, elements)` makes the large tensors.
+  std::pair<Executable, Explanation> compile(nb::handle result, nb::object recycler);
 
  private:
   [[nodiscard]] Site site() { return {&graph_, static_cast<int>(graph_.origins.size()) - 1}; }

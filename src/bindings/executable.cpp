@@ -56,7 +56,7 @@ class Executable::TorchHost final : public Host {
 
   void* allocate(NodeId object, DType dtype, std::span<const int64_t> sizes,
                  std::span<const int64_t> strides) override {
-    objects_[object] = torch_.empty(dtype, sizes, strides);
+    objects_[object] = torch_.empty(dtype, sizes, strides, executable_.recycler_);
     return tensor(object).data;
   }
 

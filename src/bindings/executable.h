@@ -18,8 +18,13 @@ struct PythonCall {
 /// A program with PyTorch as its host.
 class Executable {
  public:
-  Executable(std::shared_ptr<const TorchApi> torch, Program program, std::vector<PythonCall> calls, ValuePattern result)
-      : torch_(std::move(torch)), program_(std::move(program)), calls_(std::move(calls)), result_(std::move(result)) {}
+  Executable(std::shared_ptr<const TorchApi> torch, Program program, std::vector<PythonCall> calls, ValuePattern result,
+             nb::object recycler)
+      : torch_(std::move(torch)),
+        program_(std::move(program)),
+        calls_(std::move(calls)),
+        result_(std::move(result)),
+        recycler_(std::move(recycler)) {}
 
   /// Empties the list, so that each input is freed after its last use.
   [[nodiscard]] nb::object run_boxed(const nb::list& inputs) const;
@@ -34,6 +39,7 @@ class Executable {
   Program program_;
   std::vector<PythonCall> calls_;
   ValuePattern result_;
+  nb::object recycler_;
 };
 
 }  // namespace axfuse

@@ -1,5 +1,5 @@
 #include <nanobind/nanobind.h>
-#include <nanobind/operators.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
@@ -57,10 +57,11 @@ void bind_compiler(nb::module_& module) {
   nb::class_<Compiler>(module, "Compiler")
       .def(
           "__init__",
-          [](Compiler* self, nb::handle hooks, int vector_bytes) {
-            new (self) Compiler{std::make_shared<TorchApi>(hooks), cpu::Jit(cpu::Machine::host(vector_bytes))};
+          [](Compiler* self, nb::handle hooks, int vector_bytes, const std::filesystem::path& cache) {
+            new (self) Compiler{std::make_shared<TorchApi>(hooks),
+                                cpu::Jit(cpu::Machine::host(vector_bytes), cpu::ObjectCache(cache))};
           },
-          "hooks"_a, "vector_bytes"_a = 64)
+          "hooks"_a, "vector_bytes"_a, "cache"_a)
       .def("is_native", [](const Compiler& self, nb::handle dtype) { return self.torch->dtype_of(dtype).has_value(); })
       .def_prop_ro("vector_bytes", [](const Compiler& self) { return self.jit.machine().vector_bytes; })
       .def_prop_ro("compiled_count", [](const Compiler& self) { return self.jit.compiled_count(); })
@@ -77,7 +78,7 @@ void bind_compiler(nb::module_& module) {
       .def("materialize", &Builder::materialize, "value"_a, "strides"_a = nb::none())
       .def("store", &Builder::store)
       .def("mark_viewed", &Builder::mark_viewed)
-      .def("compile", &Builder::compile, "result"_a.none());
+      .def("compile", &Builder::compile, "result"_a.none(), "recycler"_a);
   nb::class_<Executable>(module, "Executable", nb::dynamic_attr())
       .def("__call__", &Executable::run_boxed)
       .def("run_direct", &Executable::run_direct);

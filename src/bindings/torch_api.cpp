@@ -19,6 +19,8 @@ struct ExchangeApi {
 namespace {
 
 constexpr uint8_t dlpack_bool = 6;
+/// Below this, looking for memory to reuse costs more than the page faults that it may save.
+constexpr int64_t recycled_bytes = int64_t{2} << 20;
 
 uint8_t dlpack_code(DType dtype) {
   if (dtype == DType::boolean) return dlpack_bool;
@@ -87,8 +89,14 @@ TensorView TorchApi::view(nb::handle tensor) const {
   return {static_cast<std::byte*>(view.data) + view.byte_offset, row->dtype, {view.shape, rank}, {view.strides, rank}};
 }
 
-nb::object TorchApi::empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides) const {
-  return empty_strided_(tuple_of(sizes), tuple_of(strides), dtypes_[static_cast<int>(dtype)]);
+nb::object TorchApi::empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides,
+                           nb::handle recycler) const {
+  int64_t elements = 1;
+  for (int k = 0; k < length(sizes); ++k) elements += (sizes[k] - 1) * strides[k];
+  const nb::handle type = dtypes_[static_cast<int>(dtype)];
+  if (elements < recycled_bytes / byte_size(dtype) || contains(sizes, 0))
+    return empty_strided_(tuple_of(sizes), tuple_of(strides), type);
+  return recycler(tuple_of(sizes), tuple_of(strides), type, elements);
 }
 
 nb::object TorchApi::conformed(nb::handle tensor, DType dtype, std::span<const int64_t> strides) const {

@@ -20,7 +20,8 @@ class TorchApi {
   [[nodiscard]] std::optional<DType> dtype_of(nb::handle torch_dtype) const;
   /// Borrows from the tensor. Throws `TypeError` for anything but a dense CPU tensor of a known type.
   [[nodiscard]] TensorView view(nb::handle tensor) const;
-  [[nodiscard]] nb::object empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides) const;
+  [[nodiscard]] nb::object empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides,
+                                 nb::handle recycler) const;
   [[nodiscard]] nb::object conformed(nb::handle tensor, DType dtype, std::span<const int64_t> strides) const;
   void increment_versions(nb::handle tensors) const { increment_versions_(tensors); }
 

@@ -55,7 +55,7 @@ Group Group::of(int task, Nest nest, const std::vector<Buffer>& buffers) {
   const bool into_copies = !nest.routing && scatters_into_copies(nest, buffers);
   Group group;
   group.shared = filtered(nest.axes, [&](const Axis& axis) {
-    return axis.role != Role::scanned && (axis.role != Role::scattered || into_copies);
+    return axis.role != Role::scanned && axis.role != Role::ragged && (axis.role != Role::scattered || into_copies);
   });
   group.members.emplace_back(task, std::move(nest), buffers);
   return group;

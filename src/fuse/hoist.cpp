@@ -57,7 +57,7 @@ std::optional<Ref> worth_hoisting(const Nest& nest, const std::vector<Buffer>& b
   std::vector<int> loops =
       transformed(memory_order(axis_ids(nest), streams_of(nest, buffers)), [&](AxisId id) { return nest.find(id); });
   std::erase_if(loops, [&](int k) { return nest.axes[k].role == Role::routed; });
-  if (loops.size() < 2 || nest.work() * nest.cost() < nest_cost) return std::nullopt;
+  if (loops.size() < 2 || nest.has(Role::ragged) || nest.work() * nest.cost() < nest_cost) return std::nullopt;
   const int innermost = loops.back();
   const std::vector<AxisSet> varies = dependences(nest);
 

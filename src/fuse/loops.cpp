@@ -47,6 +47,8 @@ class LoopBuilder {
     const auto* materialize = node.as<Materialize>();
     if (const HostValue* held = node.host_value()) {
       buffer = {node.dtype, node.shape, held->strides, home, false, node.is<Input>()};
+    } else if (const auto& source = places_[home].source) {
+      buffer = {node.dtype, graph_[source->first].shape, source->second, home};
     } else if (materialize != nullptr && materialize->strides) {
       buffer = {node.dtype, node.shape, *materialize->strides, home};
     }
@@ -56,14 +58,15 @@ class LoopBuilder {
   void add_node(NodeId id) {
     const Node& node = graph_[id];
     if (const auto* check = node.as<Check>()) return add_check(node, *check);
+    if (places_[id].source) return;
     const BufferId buffer = buffer_of(node.is<Store>() ? node.operands[0] : id);
     if (node.is<External>()) {
       ordering_.add_host_call(id, transformed(node.operands, [&](NodeId operand) { return buffer_of(operand); }),
                               buffer);
     } else if (node.is<Materialize, Store>()) {
       add_copy(node, node.operands.back(), buffer);
-    } else if (const auto* concat = node.as<Concat>()) {
-      add_pieces(id, concat->axis, buffer);
+    } else if (node.is<Concat>()) {
+      add_pieces(id, buffer);
     } else if (const auto* overlay = node.as<Overlay>()) {
       add_copy(node, node.operands[0], buffer);
       add_region(node, node.operands[1], buffer, overlay->region);
@@ -72,6 +75,8 @@ class LoopBuilder {
       add_scatter(node, *scatter, buffer);
     } else if (const auto* reduce = node.as<Reduce>()) {
       add_combination(node, buffer, reduce->axes, Role::reduced, reduce->combiner);
+    } else if (const auto* segments = node.as<Segments>()) {
+      add_segments(node, segments->combiner, buffer);
     } else if (const auto* scan = node.as<Scan>()) {
       add_combination(node, buffer, {scan->axis}, Role::scanned, scan->combiner);
     } else if (!node.is<Input>()) {
@@ -93,16 +98,30 @@ class LoopBuilder {
              });
   }
 
-  void add_pieces(NodeId id, int axis, BufferId buffer) {
+  /// The pieces of a concatenation, and of those inside it, each with its region of the whole.
+  void collect_pieces(const Node& node, IndexMap region, std::vector<std::pair<NodeId, IndexMap>>& pieces) const {
+    const int axis = node.as<Concat>()->axis;
+    for (const NodeId piece : node.operands) {
+      if (graph_[piece].is<Concat>() && !places_[piece].stored) {
+        collect_pieces(graph_[piece], region, pieces);
+      } else {
+        pieces.emplace_back(piece, region);
+      }
+      region[axis].offset += graph_[piece].shape[axis];
+    }
+  }
+
+  void add_pieces(NodeId id, BufferId buffer) {
     const Node& node = graph_[id];
     // A later update in the same memory must still follow every piece.
     const NodeId home = places_[id].home;
     loops_.buffers[buffer].in_pieces = home == id || (graph_[home].is<Materialize>() && graph_[home].operands[0] == id);
-    IndexMap region = identity_map(length(node.shape));
-    for (const NodeId piece : node.operands) {
-      add_region(node, piece, buffer, region);
-      region[axis].offset += graph_[piece].shape[axis];
-    }
+    std::vector<std::pair<NodeId, IndexMap>> pieces;
+    collect_pieces(node, identity_map(length(node.shape)), pieces);
+    // The first piece decides the layout, which a constant border has no opinion on.
+    std::ranges::stable_partition(pieces,
+                                  [&](const auto& piece) { return !graph_[piece.first].template is<Constant>(); });
+    for (const auto& [piece, region] : pieces) add_region(node, piece, buffer, region);
   }
 
   void add_combination(const Node& node, BufferId buffer, const std::vector<int>& axes, Role role, Op combiner) {
@@ -115,6 +134,22 @@ class LoopBuilder {
       builder.store(buffer, target, inliner.value(operand, at), role == Role::reduced ? Write::reduce : Write::scan,
                     combiner);
     });
+  }
+
+  void add_segments(const Node& node, Op combiner, BufferId buffer) {
+    const Size rows = graph_[node.operands[0]].shape[0];
+    Shape domain = node.shape;
+    domain.push_back(2 * ceil_div(rows, 2 * node.shape[0]));  // never 1, which would drop the loop
+    add_nest(node, domain, {length(node.shape)}, Role::ragged,
+             [&](NestBuilder& builder, Inliner& inliner, const Position& at) {
+               const Position target(at.begin(), at.end() - 1);
+               const Ref start = inliner.value(node.operands[1], {at[0]});
+               builder.limit(inliner.value(node.operands[2], {at[0]}));
+               Position source = target;
+               source[0] = builder.bound(builder.apply(Op::add, {start, builder.index_value(at.back())}, DType::int64),
+                                         rows, false);
+               builder.store(buffer, target, inliner.value(node.operands[0], source), Write::reduce, combiner);
+             });
   }
 
   void add_scatter(const Node& node, const Scatter& scatter, BufferId buffer) {

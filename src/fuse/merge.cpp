@@ -2,6 +2,7 @@
 
 #include "fuse/align.h"
 #include "fuse/nest_builder.h"
+#include "fuse/streaming.h"
 #include "ir/support.h"
 
 namespace axfuse {
@@ -14,14 +15,19 @@ constexpr int stream_limit = 24;
 constexpr int search_limit = 8;
 
 bool is_plain(const Nest& nest) {
-  return std::ranges::all_of(nest.code,
-                             [](const Instr& instr) {
-                               return !instr.is_store() || instr.assigns() || instr.write == Write::reduce;
-                             }) &&
-         !nest.has(Role::scattered) && !nest.routing;
+  return std::ranges::all_of(
+             nest.code,
+             [](const Instr& instr) { return !instr.is_store() || instr.assigns() || instr.write == Write::reduce; }) &&
+         !nest.has(Role::scattered) && !nest.has(Role::ragged) && !nest.routing;
 }
 
 bool reduces(const Nest& nest) { return std::ranges::any_of(nest.code, &Instr::reduces); }
+
+/// Such a nest walks down columns to keep its totals in registers, which is a poor order for writing rows.
+bool reduces_columns(const Member& member) {
+  const std::vector<AxisId> order = memory_order(axis_ids(member.nest), member.streams);
+  return member.nest.has(Role::reduced) && member.nest.axes[member.nest.find(order.back())].role != Role::reduced;
+}
 
 template <typename Relation>
 bool any_pair(const Member& first, const Member& second, Relation related) {
@@ -72,6 +78,13 @@ std::optional<Member> merged(const Member& first, const Member& second, const st
       !any_pair(first, second, [](const Access& a, const Access& b) { return a.buffer == b.buffer; })) {
     return std::nullopt;
   }
+  if (second.nest.streams != 0 && transposes(first)) return std::nullopt;
+  const auto writes_results = [&](const Member& member) {
+    return std::ranges::any_of(member.nest.code,
+                               [&](const Instr& i) { return i.assigns() && !loops.buffers[i.buffer].is_private(); });
+  };
+  if ((reduces_columns(first) && writes_results(second)) || (reduces_columns(second) && writes_results(first)))
+    return std::nullopt;
   Group a = inner_loops(first, shared);
   Group b = inner_loops(second, shared);
   refine(a, b, align(a, b, loops.buffers).matches, loops);

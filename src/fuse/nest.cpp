@@ -78,7 +78,8 @@ double cost(const Instr& instr) {
 }
 
 std::string text(const Instr& instr) {
-  constexpr std::array kinds = {"axis", "digit", "bound", "literal", "index", "load", "apply", "store", "check"};
+  constexpr std::array kinds = {"axis",     "digit", "bound", "literal", "index", "load",
+                                "prefetch", "apply", "store", "limit",   "check"};
   constexpr std::array writes = {"assign", "stream", "combine", "reduce", "accumulate", "scan"};
   std::string line(instr.kind == Kind::apply ? info(instr.op).name : kinds[static_cast<int>(instr.kind)]);
   line += '.';
@@ -97,7 +98,7 @@ std::string text(const Instr& instr) {
 }
 
 std::string text(const Nest& nest) {
-  constexpr std::array roles = {"parallel", "reduced", "scattered", "scanned", "routed"};
+  constexpr std::array roles = {"parallel", "reduced", "scattered", "scanned", "ragged", "routed"};
   std::string lines = nest.streams == 0 ? "" : fmt::format("streams if {}\n", nest.streams.text());
   for (Ref ref = 0; ref < length(nest.code); ++ref) {
     if (ref < length(nest.axes)) {

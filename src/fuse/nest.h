@@ -18,6 +18,7 @@ enum class Role : uint8_t {
   reduced,    ///< iterations combine into one result, in any fixed order
   scattered,  ///< iterations may hit the same result, so they keep their order
   scanned,    ///< each iteration continues the one before
+  ragged,     ///< as `reduced`, in order, and as often as a `limit` says: the extent is only the average
   routed,     ///< not a loop: the destination rows of a scatter, which tiles own ranges of
 };
 
@@ -42,15 +43,17 @@ enum class Write : uint8_t {
 /// One scalar operation of a loop body.
 struct Instr {
   enum class Kind : uint8_t {
-    axis,     ///< the position along the axis with this instruction's own number
-    digit,    ///< `indices[0] / indices[1]`, modulo `indices[2]` if it `wraps` and otherwise known to be below it
-    bound,    ///< `operands[0]`, plus `indices[0]` if it `wraps` and is negative, forced below `indices[0]`
-    literal,  ///< `literal`
-    index,    ///< `indices[0]` as an int64 or int32
-    load,     ///< `buffer[indices]`
-    apply,    ///< `op(operands)`
-    store,    ///< `operands[0]` to `buffer[indices]`, as `write` and `op` say
-    check,    ///< where `operands[0]` holds, reports failure number `indices[0]` with the value `operands[1]`
+    axis,      ///< the position along the axis with this instruction's own number
+    digit,     ///< `indices[0] / indices[1]`, modulo `indices[2]` if it `wraps` and otherwise known to be below it
+    bound,     ///< `operands[0]`, plus `indices[0]` if it `wraps` and is negative, forced below `indices[0]`
+    literal,   ///< `literal`
+    index,     ///< `indices[0]` as an int64 or int32
+    load,      ///< `buffer[indices]`
+    prefetch,  ///< a hint that `buffer[indices]`, which need not exist, will be used soon
+    apply,     ///< `op(operands)`
+    store,     ///< `operands[0]` to `buffer[indices]`, as `write` and `op` say
+    limit,     ///< the ragged axis runs `operands[0]` times
+    check,     ///< where `operands[0]` holds, reports failure number `indices[0]` with the value `operands[1]`
   };
 
   Kind kind = Kind::axis;
@@ -65,8 +68,10 @@ struct Instr {
   bool cached = false;  ///< the buffer holds one tile, whatever its indices' ranges suggest
 
   [[nodiscard]] bool is_store() const { return kind == Kind::store; }
-  [[nodiscard]] bool touches_memory() const { return kind == Kind::load || is_store(); }
-  [[nodiscard]] bool has_effect() const { return is_store() || kind == Kind::check; }
+  [[nodiscard]] bool touches_memory() const { return kind == Kind::load || kind == Kind::prefetch || is_store(); }
+  [[nodiscard]] bool has_effect() const {
+    return is_store() || kind == Kind::check || kind == Kind::limit || kind == Kind::prefetch;
+  }
   [[nodiscard]] bool assigns() const { return is_store() && (write == Write::assign || write == Write::stream); }
   [[nodiscard]] bool reduces() const { return is_store() && (write == Write::reduce || write == Write::accumulate); }
 

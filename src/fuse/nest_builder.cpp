@@ -30,6 +30,8 @@ std::optional<Index> NestBuilder::as_index(Ref value) const {
 }
 
 bool NestBuilder::within(const Index& index, const Size& low, const Size& high) const {
+  const auto ragged = [&](Ref ref) { return ref < length(nest_.axes) && nest_.axes[ref].role == Role::ragged; };
+  if (std::ranges::any_of(index.terms, ragged, &Index::Term::ref)) return false;
   // Tensor values wrap, and the range of one with huge coefficients would too.
   const auto modest = [](const Size& size) { return size.constant() == static_cast<int32_t>(size.constant()); };
   if (!modest(index.offset) || !std::ranges::all_of(index.terms, modest, &Index::Term::coefficient)) return false;
@@ -50,7 +52,23 @@ Ref NestBuilder::load(BufferId buffer, DType dtype, std::vector<Index> indices) 
   return add({.kind = Kind::load, .dtype = dtype, .indices = std::move(indices), .buffer = buffer});
 }
 
+std::optional<Ref> NestBuilder::fold(Op op, const std::vector<Ref>& operands, DType dtype) {
+  const Instr& first = nest_.code[operands.front()];
+  const Instr& last = nest_.code[operands.back()];
+  if (first.kind != Kind::literal) return std::nullopt;
+  const Literal a = first.literal;
+  const Literal b = last.literal;
+  if (op == Op::select) return operands[as_double(a) != 0 ? 1 : 2];
+  if (last.kind != Kind::literal) return std::nullopt;
+  if (op == Op::cast) return literal(a, dtype);
+  if (op == Op::abs && is_float(dtype)) return literal(std::abs(as_double(a)), dtype);
+  if (op == Op::bit_and) return literal(std::get<int64_t>(a) & std::get<int64_t>(b), dtype);
+  if (info(op).domain != Domain::compare) return std::nullopt;
+  return literal(int64_t{op == Op::eq ? a == b : (op == Op::ne ? a != b : (op == Op::lt ? a < b : a <= b))}, dtype);
+}
+
 Ref NestBuilder::apply(Op op, std::vector<Ref> operands, DType dtype) {
+  if (const std::optional<Ref> known = fold(op, operands, dtype)) return *known;
   // Arithmetic on positions stays an index, so that a gather by `arange` is an ordinary access.
   const std::optional<Index> a = as_index(operands.front());
   const std::optional<Index> b = as_index(operands.back());
@@ -85,6 +103,8 @@ void NestBuilder::store(BufferId buffer, std::vector<Index> indices, Ref value, 
 void NestBuilder::check(int failure, Ref bad, Ref value) {
   add({.kind = Kind::check, .operands = {bad, value}, .indices = {{failure}}});
 }
+
+void NestBuilder::limit(Ref count) { add({.kind = Kind::limit, .operands = {count}}); }
 
 void NestBuilder::credit(int origin) { add_unique(nest_.origins, origin); }
 

@@ -26,6 +26,7 @@ class NestBuilder {
   Index bound(Ref value, const Size& extent, bool wraps);
   void store(BufferId buffer, std::vector<Index> indices, Ref value, Write write = Write::assign, Op op = Op::cast);
   void check(int failure, Ref bad, Ref value);
+  void limit(Ref count);
   void credit(int origin);
 
   /// Appends another nest's code with `positions[k]` for its axis k. Returns the new number of each value.
@@ -36,6 +37,8 @@ class NestBuilder {
 
  private:
   Ref add(Instr instr);
+  /// Settles conditions on literals, so that the branch not taken costs nothing. The rest is left to the target.
+  std::optional<Ref> fold(Op op, const std::vector<Ref>& operands, DType dtype);
   [[nodiscard]] std::optional<Index> as_index(Ref value) const;
   [[nodiscard]] bool within(const Index& index, const Size& low, const Size& high) const;
 

@@ -15,7 +15,7 @@ constexpr double copied_code_limit = 256;
 constexpr int depth_limit = 96;  ///< bounds the recursion that builds a loop body
 
 bool is_update(const Node& node) { return node.is<Scatter, Overlay>(); }
-bool needs_loops_of_its_own(const Node& node) { return is_update(node) || node.is<Reduce, Scan, Concat>(); }
+bool needs_loops_of_its_own(const Node& node) { return is_update(node) || node.is<Reduce, Segments, Scan, Concat>(); }
 bool is_computed(const Node& node) { return node.is<Map, Gather>() || needs_loops_of_its_own(node); }
 
 /// How many times a view repeats each element that it reads.
@@ -27,6 +27,27 @@ double repetition(const Node& node) {
     if (ignored) times *= estimate(node.shape[axis]);
   }
   return times;
+}
+
+/// The strides that put a value of `shape` where its view has `strides`, if the view shows each element once.
+std::optional<Shape> strides_before(const Node& view, const Shape& shape, const Shape& strides) {
+  if (view.is<Reshape>())
+    return strides == contiguous_strides(view.shape) ? std::optional(contiguous_strides(shape)) : std::nullopt;
+  if (product(shape) != product(view.shape)) return std::nullopt;
+  Shape own(shape.size(), 1);
+  std::vector<int> used;
+  for (int dimension = 0; dimension < length(shape); ++dimension) {
+    if (shape[dimension] == 1) continue;
+    const auto& [offset, steps] = view.as<View>()->source[dimension];
+    const int axis = position_of(steps, 1);
+    if (offset != 0 || axis == length(steps) || contains(used, axis) || view.shape[axis] != shape[dimension] ||
+        with_size(steps, axis, 0) != Shape(steps.size(), 0)) {
+      return std::nullopt;
+    }
+    used.push_back(axis);
+    own[dimension] = strides[axis];
+  }
+  return own;
 }
 
 class StoragePlanner {
@@ -46,7 +67,10 @@ class StoragePlanner {
     for (NodeId id = 0; id < length(graph_.nodes); ++id) {
       const Node& node = graph_[id];
       if (node.is<Materialize>() && is_computed(graph_[node.operands[0]])) adopt(id);
+      if (node.is<Materialize>()) adopt_through_view(id);
       if (is_update(node)) isolate_from_base(node);
+      // A concatenation that is only a piece of another is written straight into that one.
+      if (node.is<Concat>() && users_[id].size() == 1 && graph_[users_[id][0]].is<Concat>()) places_[id].stored = false;
     }
     choose_stored(estimate_costs());
     for (NodeId id = length(graph_.nodes) - 1; id >= 0; --id) {
@@ -82,6 +106,18 @@ class StoragePlanner {
       places_[value] = {true, materialize};
     } else if (!graph_[materialize].as<Materialize>()->strides) {
       places_[materialize].home = earlier;
+    }
+  }
+
+  void adopt_through_view(NodeId materialize) {
+    const std::optional<Shape>& strides = graph_[materialize].as<Materialize>()->strides;
+    const Node& view = graph_[graph_[materialize].operands[0]];
+    if (!strides || !view.is<View, Reshape>()) return;
+    const NodeId value = view.operands[0];
+    if (!graph_[value].is<Reduce, Segments, Scan>() || places_[value].home != value) return;
+    if (auto own = strides_before(view, graph_[value].shape, *strides)) {
+      places_[value].home = materialize;
+      places_[materialize].source.emplace(value, std::move(*own));
     }
   }
 
@@ -149,13 +185,17 @@ class StoragePlanner {
       const size_t path = moves ? use.second * 0x9e3779b97f4a7c15 + id + 1 : use.second;
       uses_[operand][{use.first, path}] = count / std::max(repetition(node), 1.0);
     };
-    if (!places_[id].stored) {
+    if (!places_[id].stored && node.is<Concat>()) {
+      for (const auto& [use, count] : uses_[id])
+        pass({use.first, use.second * 31 + id + k}, estimate(graph_[operand].shape));
+    } else if (!places_[id].stored) {
       for (const auto& [use, count] : uses_[id]) pass(use, count);
     } else if (node.is<Concat>() || is_update(node)) {
       // Each piece has loops of its own, and so has the copy of an update's base.
       pass({id, node.is<Concat>() ? k : std::min(k, 1)}, estimate(graph_[operand].shape));
     } else {
-      pass({id, 0}, estimate(node.is<Reduce>() ? graph_[operand].shape : node.shape));
+      pass({id, node.is<Segments>() && k == 0},
+           estimate(node.is<Reduce, Segments>() ? graph_[operand].shape : node.shape));
     }
   }
 

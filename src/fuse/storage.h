@@ -12,6 +12,9 @@ struct Placement {
   bool stored = false;
   /// The node whose memory it uses: itself, an input, or a `Materialize`, or the last of a chain of in-place updates.
   NodeId home = 0;
+  /// For a `Materialize` of a reshaped or permuted value that is computed straight into it: that value, and the
+  /// strides that it has in this memory.
+  std::optional<std::pair<NodeId, Shape>> source;
 };
 
 /// Decides for each node whether it is stored or recomputed, and which scatters and overlays update memory in place.

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "fuse/nest_builder.h"
+
 #include "ir/support.h"
 
 namespace axfuse {
@@ -44,7 +45,8 @@ std::optional<Nest> tile_copy(const Group& group, const Access& write, BufferId 
 
 void stream_result(Group& group, const Access& write, const Size& streams, Loops& loops) {
   const Buffer result = loops.buffers[write.buffer];
-  const BufferId staged = loops.add({result.dtype, result.shape, dense_strides(result.shape, result.strides), -1, result.in_pieces});
+  const BufferId staged =
+      loops.add({result.dtype, result.shape, dense_strides(result.shape, result.strides), -1, result.in_pieces});
   std::optional<Nest> copy = tile_copy(group, write, staged, loops);
   if (!copy) return;
   copy->streams = streams;
@@ -65,7 +67,14 @@ void stream_result(Group& group, const Access& write, const Size& streams, Loops
 
 }  // namespace
 
-void stream_results(Group& group, const std::vector<BufferId>& results, const std::vector<bool>& outside, Loops& loops) {
+bool transposes(const Member& member) {
+  const std::vector<AxisId> order = memory_order(axis_ids(member.nest), member.streams);
+  return !order.empty() &&
+         std::ranges::any_of(member.streams, [&](const Stream& s) { return s.stride(order.back()) >= 16; });
+}
+
+void stream_results(Group& group, const std::vector<BufferId>& results, const std::vector<bool>& outside,
+                    Loops& loops) {
   std::map<BufferId, double> touched;
   std::map<BufferId, Access> writes;
   for (const Member& member : group.members) {
@@ -77,7 +86,8 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
     }
   }
   double traffic = 0;
-  for (const auto& [id, bytes] : touched) traffic += std::min(bytes, estimate(loops.buffers[id].shape) * byte_size(loops.buffers[id].dtype));
+  for (const auto& [id, bytes] : touched)
+    traffic += std::min(bytes, estimate(loops.buffers[id].shape) * byte_size(loops.buffers[id].dtype));
   if (traffic < streaming_bytes || group.shared.empty()) return;
   for (const auto& [id, write] : writes) {
     const Size elements = product(loops.buffers[id].shape);

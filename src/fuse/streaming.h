@@ -13,4 +13,7 @@ inline constexpr int64_t streaming_bytes = int64_t{24} << 20;
 /// computes it where it can. `results` are written by this group alone, and `outside` says which buffers others see.
 void stream_results(Group& group, const std::vector<BufferId>& results, const std::vector<bool>& outside, Loops& loops);
 
+/// Such a nest fills cache lines a part at a time, so the copy must not merge into it.
+[[nodiscard]] bool transposes(const Member& member);
+
 }  // namespace axfuse

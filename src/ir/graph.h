@@ -107,6 +107,12 @@ struct Reduce {
   std::vector<int> axes;
 };
 
+/// Row k of the result combines, in order, rows `[starts[k], starts[k] + counts[k])` of operand 0. Operands 1 and 2 are
+/// those int64 vectors; they must stay within operand 0.
+struct Segments {
+  Op combiner = Op::add;
+};
+
 /// An inclusive running reduction, accumulated in the operand's type.
 struct Scan {
   Op combiner = Op::add;
@@ -127,7 +133,7 @@ struct Materialize {
 struct Store {};
 
 using Primitive = std::variant<Input, External, Constant, Iota, Map, View, Reshape, Concat, Overlay, Gather, Scatter,
-                               Reduce, Scan, Check, Materialize, Store>;
+                               Reduce, Segments, Scan, Check, Materialize, Store>;
 
 struct Node {
   Primitive primitive;

@@ -22,6 +22,7 @@ enum class Domain : uint8_t {
 #define AXFUSE_OPS(ROW)        \
   ROW(cast, 1, any, 1)         \
   ROW(bitcast, 1, any, 0)      \
+  ROW(narrow, 1, any, 1)       \
   ROW(select, 3, any, 1)       \
   ROW(neg, 1, number, 1)       \
   ROW(abs, 1, number, 1)       \
@@ -83,6 +84,7 @@ enum class Domain : uint8_t {
 /// Integer `div` and `rem` truncate, never trap, and give an unspecified value for a zero divisor. Shifts need a count
 /// within the type's width. `min` and `max` propagate NaN and return the first of equal operands. `above(a, b)` is
 /// `b > a ? b : a` and `below(a, b)` is `b < a ? b : a`: they ignore a NaN in `b`. `round` ties to even.
+/// `narrow` casts to bfloat16 a float32 whose NaNs have no bits that bfloat16 lacks, which takes fewer instructions.
 enum class Op : uint8_t {
 #define AXFUSE_ROW(name, arity, domain, cost) name,
   AXFUSE_OPS(AXFUSE_ROW)

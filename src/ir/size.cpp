@@ -241,6 +241,11 @@ bool provably_le(const Size& a, const Size& b) {
 
 Size product(const Shape& shape) { return std::accumulate(shape.begin(), shape.end(), Size(1), std::multiplies()); }
 
+Shape with_size(Shape shape, int axis, const Size& size) {
+  shape.at(axis) = size;
+  return shape;
+}
+
 Shape contiguous_strides(const Shape& shape) {
   Shape strides(shape.size(), 1);
   for (int axis = length(shape) - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * shape[axis];

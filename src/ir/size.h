@@ -80,6 +80,8 @@ Size max(const Size& a, const Size& b);
 using Shape = std::vector<Size>;
 
 [[nodiscard]] Size product(const Shape& shape);
+/// `shape` with one size replaced.
+[[nodiscard]] Shape with_size(Shape shape, int axis, const Size& size);
 [[nodiscard]] Shape contiguous_strides(const Shape& shape);
 [[nodiscard]] std::string text(const Shape& shape);
 

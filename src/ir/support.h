@@ -75,8 +75,6 @@ int length(const Range& range) {
 inline int64_t wrapping_add(int64_t a, int64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) + b); }
 inline int64_t wrapping_mul(int64_t a, int64_t b) { return static_cast<int64_t>(static_cast<uint64_t>(a) * b); }
 
-inline double tune(const char* name, double usual) { const char* v = getenv(name); return v ? atof(v) : usual; }  // TUNE
-
 /// 0, 1, ..., count - 1.
 inline std::vector<int> count_to(int count) {
   std::vector<int> result(count);

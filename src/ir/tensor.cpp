@@ -56,6 +56,11 @@ bool Tensor::is_uniform_along(int axis) const {
          });
 }
 
+std::optional<Affine> Tensor::as_iota() const {
+  const auto* counting = node().as<Iota>();
+  return counting == nullptr ? std::nullopt : std::optional(counting->value);
+}
+
 Tensor Tensor::to(DType dtype) const {
   if (dtype == this->dtype()) return *this;
   if (const auto* fixed = node().as<Constant>()) return constant(site_, fixed->value, dtype, shape());
@@ -176,11 +181,6 @@ Shape broadcast(const Shape& a, const Shape& b) {
     if (size == 1) size = b[axis];
   }
   return result;
-}
-
-Shape with_size(Shape shape, int axis, const Size& size) {
-  shape.at(axis) = size;
-  return shape;
 }
 
 Tensor map(Op op, const std::vector<Operand>& operands) {

@@ -29,6 +29,9 @@ class Tensor {
   /// Whether the elements are evidently the same all along `axis`, as after an `expand`.
   [[nodiscard]] bool is_uniform_along(int axis) const;
 
+  /// The elements as an affine function of their position, if they are evidently one.
+  [[nodiscard]] std::optional<Affine> as_iota() const;
+
   [[nodiscard]] Tensor derive(Primitive primitive, std::vector<NodeId> operands, DType dtype, Shape shape) const;
   [[nodiscard]] Tensor to(DType dtype) const;
   [[nodiscard]] Tensor like(Literal value) const;
@@ -64,8 +67,6 @@ class Tensor {
 [[nodiscard]] Tensor concat(const std::vector<Tensor>& pieces, int axis);
 
 [[nodiscard]] Shape broadcast(const Shape& a, const Shape& b);
-/// `shape` with one size replaced.
-[[nodiscard]] Shape with_size(Shape shape, int axis, const Size& size);
 
 /// A tensor, or a number that takes the type of the tensors beside it.
 struct Operand {

@@ -117,6 +117,17 @@ struct Verifier {
     for (const int axis : reduce.axes) shape.at(axis) = 1;
     require(shape == node.shape, "wrong result shape");
   }
+  void operator()(const Segments& segments) const {
+    same_type_as(0);
+    combines(segments.combiner);
+    require(!is_half(node.dtype), "16-bit floats are not accumulated in");
+    require(std::equal(node.shape.begin() + 1, node.shape.end(), operand(0).shape.begin() + 1, operand(0).shape.end()),
+            "rows differ");
+    for (const int k : {1, 2}) {
+      require(operand(k).dtype == DType::int64 && operand(k).shape == Shape{node.shape.at(0)},
+              "each row needs a range");
+    }
+  }
   void operator()(const Scan& scan) const {
     same_as(0);
     combines(scan.combiner);

@@ -1,5 +1,6 @@
 #include "kernel/math.h"
 
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -120,10 +121,30 @@ class Expander {
   NestBuilder& builder_;
 };
 
+/// Which values can be no NaN with more bits than bfloat16 has. Hardware arithmetic hands on an operand's NaN or makes
+/// the default one, which has none.
+std::vector<bool> has_only_short_nans(const Nest& nest) {
+  std::vector<bool> short_nans;
+  for (const Instr& instr : nest.code) {
+    const bool in_hardware = instr.kind == Instr::Kind::apply && instr.op != Op::bitcast && instr.op != Op::rem &&
+                             (info(instr.op).domain != Domain::library || instr.op == Op::exp);
+    const bool is_number = instr.kind == Instr::Kind::literal && !std::isnan(as_double(instr.literal));
+    short_nans.push_back(
+        !is_float(instr.dtype) || instr.dtype == DType::bfloat16 || is_number ||
+        (in_hardware && std::ranges::all_of(instr.operands, [&](Ref ref) { return short_nans[ref]; })));
+  }
+  return short_nans;
+}
+
 }  // namespace
 
 Nest inline_math(const Nest& nest) {
-  return rewritten(nest, [](NestBuilder& builder, Instr& instr, Ref) -> std::optional<Ref> {
+  const std::vector<bool> short_nans = has_only_short_nans(nest);
+  return rewritten(nest, [&](NestBuilder& builder, Instr& instr, Ref old) -> std::optional<Ref> {
+    if (instr.kind == Instr::Kind::apply && instr.op == Op::cast && instr.dtype == DType::bfloat16 &&
+        builder.dtype(instr.operands[0]) == DType::float32 && short_nans[nest.code[old].operands[0]]) {
+      instr.op = Op::narrow;
+    }
     if (instr.kind != Instr::Kind::apply || instr.dtype != DType::float32) return std::nullopt;
     Expander expander(builder);
     const Ref x = instr.operands[0];

@@ -4,7 +4,8 @@
 
 namespace axfuse {
 
-/// Replaces float32 `exp`, `log`, `tanh` and `erf` by branch-free arithmetic that any target can vectorise.
+/// Replaces float32 `exp`, `log`, `tanh` and `erf` by branch-free arithmetic that any target can vectorise, and casts
+/// to bfloat16 by `narrow` where that is the same.
 [[nodiscard]] Nest inline_math(const Nest& nest);
 
 }  // namespace axfuse

@@ -8,6 +8,7 @@
 #include "fuse/scatter_plan.h"
 #include "ir/support.h"
 #include "kernel/collapse.h"
+#include "kernel/lookahead.h"
 #include "kernel/partials.h"
 #include "kernel/scratch.h"
 #include "kernel/tiling.h"
@@ -18,7 +19,6 @@ namespace {
 /// Enough pieces of work for a large machine, with each copy's elements earned by many iterations.
 constexpr int64_t wanted_tasks = 64;
 constexpr int64_t work_per_copied_element = 32;
-
 
 Size iterations(const Nest& nest) {
   return product(transformed(nest.axes, [](const Axis& axis) { return axis.role == Role::routed ? 1 : axis.extent; }));
@@ -66,6 +66,7 @@ class SweepBuilder {
       draft_.sweep.cost += iterations(member.nest) * std::llround(member.nest.cost());
       draft_.nests.push_back({tile_nest(member), guards_of(member.nest)});
     }
+    if (!cuts_.empty()) prefetch_across_nests(draft_.nests, loops_.buffers);
     drafts_.push_back(std::move(draft_));
     return std::move(drafts_);
   }
@@ -139,7 +140,7 @@ class SweepBuilder {
         instr.indices = {flat_index(builder.nest(), instr.indices, strides_of(instr.buffer))};
       } else if (tiled) {
         instr.cached = true;
- instr.indices = {layouts_.at(instr.buffer).offset(builder.nest(), instr.indices, origins)};
+        instr.indices = {layouts_.at(instr.buffer).offset(builder.nest(), instr.indices, origins)};
       }
       return std::nullopt;
     });
@@ -163,8 +164,7 @@ class SweepBuilder {
     if (!nest.routing || cuts_.empty() || cuts_[0].id != nest.axes.back().id) return std::nullopt;
     const Instr& load = *routed_load(nest, loops_.buffers);
     const Index flat = flat_index(nest, load.indices, strides_of(load.buffer));
-    Route route{
-                load.buffer,
+    Route route{load.buffer,
                 load.dtype,
                 flat.offset,
                 flat.terms[0].coefficient,

@@ -69,7 +69,7 @@ Size routed_tile(const Group& group, const Cut& cut) {
   }
   const double row_bytes = bytes / estimate(cut.axis.extent);
   // Partial results along the rows depend on the borders, which must then not depend on the threads.
-  if (!cut.axis.reduced && (bytes <= routed_tile_bytes || row_bytes < tune("RW", 2 * cache_line))) return cut.axis.extent;
+  if (!cut.axis.reduced && (bytes <= routed_tile_bytes || row_bytes < 2 * cache_line)) return cut.axis.extent;
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max(routed_tile_bytes / row_bytes, 1.0))));
 }
 
@@ -119,10 +119,11 @@ std::vector<Cut> choose_cuts(const Group& group, const std::vector<Nest>& flat, 
     work_per_point += work;
   }
   const auto shortest = transformed(cuts, [&](const Cut& cut) {
-    return std::min(std::max(shortest_tile(cut.id, streams), cut.axis.reduced ? shortest_reduced_tile : 1),
+    return std::min(std::max(shortest_tile(cut.id, streams),
+                             cut.axis.reduced && work_per_point.hint() <= tile_work ? shortest_reduced_tile : 1),
                     static_cast<int64_t>(estimate(cut.axis.extent)));
   });
-  Size room = floor_div(std::max<int64_t>(tune("TW", tile_work), work_per_nest * length(flat)), max(work_per_point, 1));
+  Size room = floor_div(std::max(tile_work, work_per_nest * length(flat)), max(work_per_point, 1));
   for (int k = length(cuts) - 1; k >= 0; --k) {
     const int64_t reserved = std::accumulate(shortest.begin(), shortest.begin() + k, int64_t{1}, std::multiplies());
     cuts[k].axis.tile = rounded_tile(max(floor_div(room, reserved), shortest[k]), cuts[k].axis.extent);

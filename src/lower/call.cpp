@@ -82,6 +82,8 @@ Tensor Call::tensor(std::string_view name) { return expect<Tensor>(read(name), n
 
 bool Call::is_tensor(std::string_view name) { return std::holds_alternative<Tensor>(read(name).value); }
 
+bool Call::is_size(std::string_view name) { return std::holds_alternative<Size>(read(name).value); }
+
 std::vector<std::optional<Tensor>> Call::optional_tensors(std::string_view name) {
   return transformed(expect<std::vector<Argument>>(read(name), name), [&](const Argument& item) {
     return std::holds_alternative<std::monostate>(item.value) ? std::nullopt

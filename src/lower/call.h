@@ -67,6 +67,7 @@ class Call {
 
   Tensor tensor(std::string_view name = "self");
   bool is_tensor(std::string_view name);
+  bool is_size(std::string_view name);
   std::vector<std::optional<Tensor>> optional_tensors(std::string_view name);
   Size size(std::string_view name);
   Shape sizes(std::string_view name);

@@ -21,6 +21,9 @@ Tensor arange(Call& call) {
     return number == as_double(convert(number, DType::int64));
   };
   only_if(is_float(type) || (whole("start") && whole("step")), "an integer range has a fractional argument");
+  if (!is_float(type) && call.is_size("start") && call.is_size("step")) {
+    return iota(call.site(), {call.size("start"), {call.size("step")}}, call.shape());
+  }
   Tensor values = positions(call.site(), call.shape(), 0).to(type);
   if (call.has("step") && call.static_number("step") != 1) values = values * call.operand("step", type);
   if (call.has("start") && call.static_number("start") != 0) values = values + call.operand("start", type);

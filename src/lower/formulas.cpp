@@ -61,6 +61,14 @@ Tensor compact(Tensor x) {
 
 Size from_front(const Size& position, const Size& size) { return position - max(min(position, 0), -1) * size; }
 
+IndexMap window_map(int rank, int axis, const Size& stride, const Size& dilation) {
+  IndexMap map = identity_map(rank + 1);
+  map.pop_back();
+  map[axis].steps[axis] = stride;
+  map[axis].steps.back() = dilation;
+  return map;
+}
+
 IndexMap slice_map(Call& call, const Shape& base) {
   const int axis = call.axis("dim", length(base));
   call.ignore({"end"});

@@ -41,6 +41,9 @@ struct Moments {
 /// A position that may count from the end, counted from the front.
 [[nodiscard]] Size from_front(const Size& position, const Size& size);
 
+/// The index map of windows along `axis` of a tensor of `rank`. The position within the window is a new last axis.
+[[nodiscard]] IndexMap window_map(int rank, int axis, const Size& stride, const Size& dilation = 1);
+
 /// The index maps of the views that have a `_scatter` twin.
 [[nodiscard]] IndexMap slice_map(Call& call, const Shape& base);
 [[nodiscard]] IndexMap select_map(Call& call, const Shape& base);

@@ -40,6 +40,11 @@ Tensor power(Call& call) {
     const Tensor magnitude = whole_power(as_pytorch ? x : x.to(DType::float64), std::llround(std::abs(exponent)));
     return exponent < 0 ? 1 / magnitude : magnitude;
   }
+  if (std::abs(exponent) == 1.5 && x.dtype() == DType::float32) {
+    // Inverse-square forces use these. Dividing twice keeps subnormal results.
+    const Tensor base = where(eq(x, -infinity) | eq(x, 0), abs(x), x);
+    return exponent > 0 ? base * sqrt(base) : 1 / sqrt(base) / base;
+  }
   return map(Op::pow, {x, call.input("exponent")});
 }
 

@@ -39,6 +39,8 @@ void add_gather_rules(Rules& rules);
 void add_scatter_rules(Rules& rules);
 void add_reduction_rules(Rules& rules);
 void add_normalization_rules(Rules& rules);
+void add_pooling_rules(Rules& rules);
+void add_embedding_bag_rules(Rules& rules);
 void add_loss_rules(Rules& rules);
 
 }  // namespace axfuse

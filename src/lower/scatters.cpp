@@ -22,7 +22,8 @@ Tensor scatter_reduce(const Tensor& base, const Selection& selection, const Tens
   const Tensor arrivals = count_arrivals(base.shape(), selection);
   if (name != "mean" && arrivals.shape() == base.shape()) {
     // Where each index names one element, clearing those is cheaper than counting.
-    return scatter(scatter(base, selection, base.like(identity(combiner, base.dtype())), std::nullopt), selection, values, combiner);
+    return scatter(scatter(base, selection, base.like(identity(combiner, base.dtype())), std::nullopt), selection,
+                   values, combiner);
   }
   const Tensor start = include_self ? base : base.like(identity(combiner, base.dtype())).expand(base.shape());
   Tensor combined = scatter(start, selection, values, combiner);

@@ -60,11 +60,7 @@ Tensor unfold(Call& call) {
   const int axis = call.axis("dimension", x.rank());
   const Size step = call.size("step");
   if (call.tensor().rank() == 0) return x.slice(0, 0, call.shape()[0]);
-  IndexMap map = identity_map(x.rank() + 1);
-  map.pop_back();
-  map[axis].steps[axis] = step;
-  map[axis].steps.back() = 1;
-  return x.view(map, call.shape());
+  return x.view(window_map(x.rank(), axis, step), call.shape());
 }
 
 /// `self` is the whole storage, as a tensor with strides `base_stride`.

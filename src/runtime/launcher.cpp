@@ -17,7 +17,6 @@ constexpr int64_t indices_per_worker = 8 * 1024;
 /// Each worker's share is cut into this many chunks, which idle workers may take over.
 constexpr int chunks_per_worker = 16;
 
-
 using Numbers = std::pmr::vector<int64_t>;
 
 int workers_for(int64_t work, int64_t work_per_worker, Host& host) {
@@ -87,14 +86,18 @@ class BoundSweep {
       const auto* indices = static_cast<const std::byte*>(workspace.addresses[plan.indices]);
       const int64_t count = plan.count.evaluate(workspace.symbols);
       sources += count;
-      return IndexVector{indices + plan.offset.evaluate(workspace.symbols) * byte_size(plan.dtype), plan.dtype,
-                         plan.stride.evaluate(workspace.symbols), count, plan.wraps,
+      return IndexVector{indices + plan.offset.evaluate(workspace.symbols) * byte_size(plan.dtype),
+                         plan.dtype,
+                         plan.stride.evaluate(workspace.symbols),
+                         count,
+                         plan.wraps,
                          static_cast<int32_t*>(workspace.addresses[plan.positions])};
     });
     BoundAxis& axis = axes_[0];
     const int workers = workers_for(cost_, cost_per_worker, host);
-    const bool sorting_pays = !axis.reduced && cost_ / sources * (workers - 1) >= tune("RC", routing_cost);
-    routed_ = route(vectors, {axis.extent, axis.tile, sorting_pays ? workers : 1}, workers_for(sources, indices_per_worker, host), host);
+    const bool sorting_pays = !axis.reduced && cost_ / sources * (workers - 1) >= routing_cost;
+    routed_ = route(vectors, {axis.extent, axis.tile, sorting_pays ? workers : 1},
+                    workers_for(sources, indices_per_worker, host), host);
     axis.count = (axis.reduced ? reduced_tiles_ : kept_tiles_) = length(routed_.borders) - 1;
   }
 

@@ -24,15 +24,16 @@ class Router {
 
   RoutedTiles run(Host& host) {
     host.run_workers(workers_, [&](int worker) {
-      for (int k = 0; k < length(vectors_); ++k) scan(k, worker, [counts = counters(k, worker)](int64_t, uint64_t bin) { ++counts[bin]; });
+      for (int k = 0; k < length(vectors_); ++k)
+        scan(k, worker, [counts = counters(k, worker)](int64_t, uint64_t bin) { ++counts[bin]; });
     });
     RoutedTiles tiles{choose_borders()};
     for (int k = 0; k < length(vectors_); ++k) tiles.starts.push_back(counts_to_cursors(k));
     host.run_workers(workers_, [&](int worker) {
       for (int k = 0; k < length(vectors_); ++k) {
-        scan(k, worker, [cursors = counters(k, worker), tile = tile_of_bin_.data(), sorted = vectors_[k].positions](int64_t position, uint64_t bin) {
-          sorted[cursors[tile[bin]]++] = static_cast<int32_t>(position);
-        });
+        scan(k, worker,
+             [cursors = counters(k, worker), tile = tile_of_bin_.data(), sorted = vectors_[k].positions](
+                 int64_t position, uint64_t bin) { sorted[cursors[tile[bin]]++] = static_cast<int32_t>(position); });
       }
     });
     return tiles;
@@ -45,14 +46,16 @@ class Router {
   template <typename Visit>
   void scan(int vector, int worker, Visit visit) const {
     const IndexVector given = vectors_[vector];
-    const auto run = [&, shift = shift_, last = ranges_.rows - 1, wrap = given.wraps ? ranges_.rows : 0](const auto* indices) {
+    const auto run = [&, shift = shift_, last = ranges_.rows - 1,
+                      wrap = given.wraps ? ranges_.rows : 0](const auto* indices) {
       const int64_t end = given.count * (worker + 1) / workers_;
       for (int64_t position = given.count * worker / workers_; position < end; ++position) {
         const int64_t index = indices[position * given.stride];
         visit(position, std::min<uint64_t>(index + ((index >> 63) & wrap), last) >> shift);
       }
     };
-    given.dtype == DType::int32 ? run(static_cast<const int32_t*>(given.indices)) : run(static_cast<const int64_t*>(given.indices));
+    given.dtype == DType::int32 ? run(static_cast<const int32_t*>(given.indices))
+                                : run(static_cast<const int64_t*>(given.indices));
   }
 
   /// Joins bins into tiles. A row's work counts as one source's.

@@ -11,7 +11,6 @@
 namespace axfuse {
 namespace {
 
-
 constexpr size_t huge_page = size_t{2} << 20;
 constexpr size_t kept_bytes = size_t{256} << 20;
 
@@ -19,7 +18,7 @@ constexpr size_t kept_bytes = size_t{256} << 20;
 
 void advise_huge_pages(void* data, size_t bytes) {
   // Only advice: where it is refused, the memory works all the same.
-  if (bytes >= 2 * huge_page && std::align(huge_page, huge_page, data, bytes) != nullptr) {
+  if (std::align(huge_page, huge_page, data, bytes) != nullptr) {
     madvise(data, bytes / huge_page * huge_page, MADV_HUGEPAGE);
   }
 }
@@ -28,8 +27,9 @@ void Block::Free::operator()(void* data) const { std::free(data); }
 
 void* Block::grow(size_t bytes) {
   *this = {};
-  const size_t rounded = (bytes / cache_line + 1) * cache_line;
-  data_.reset(std::aligned_alloc(cache_line, rounded));
+  const size_t unit = bytes >= huge_page / 2 ? huge_page : cache_line;
+  const size_t rounded = (bytes / unit + 1) * unit;
+  data_.reset(std::aligned_alloc(unit, rounded));
   if (!data_) throw std::bad_alloc();
   capacity_ = rounded;
   advise_huge_pages(data_.get(), rounded);

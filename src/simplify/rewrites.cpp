@@ -84,6 +84,51 @@ std::optional<Tensor> cut_at_borders(Site site, const Node& node, const std::vec
   return std::nullopt;
 }
 
+/// A slice that spans several pieces of a concatenation, as a concatenation of their slices.
+std::optional<Tensor> distribute_view(const Tensor& x) {
+  const Node node = (*x.site().graph)[x.id()];
+  const auto* view = node.as<View>();
+  if (view == nullptr) return std::nullopt;
+  const Node joined = (*x.site().graph)[node.operands[0]];
+  const auto* inner = joined.as<Concat>();
+  if (inner == nullptr || length(joined.operands) > cut_limit) return std::nullopt;
+  const Affine& coordinate = view->source[inner->axis];
+  const int axis = position_of(coordinate.steps, 1);
+  if (axis == x.rank() || with_size(coordinate.steps, axis, 0) != Shape(x.rank(), 0)) return std::nullopt;
+  std::vector<Tensor> pieces;
+  Size start;
+  Size border = -coordinate.offset;
+  for (const NodeId id : joined.operands) {
+    border += Tensor(x.site(), id).size(inner->axis);
+    const Size end = min(max(border, 0), x.size(axis));
+    if (end == start) continue;
+    const Node part = (*x.site().graph)[x.slice(axis, start, end - start).id()];
+    const auto* sliced = part.as<View>();
+    const std::optional<Tensor> piece =
+        sliced == nullptr ? std::nullopt : view_of_piece({x.site(), node.operands[0]}, part, sliced->source);
+    if (!piece) return std::nullopt;
+    pieces.push_back(*piece);
+    start = end;
+  }
+  return concat(pieces, axis);
+}
+
+Tensor rewrite_concat(Site site, const Node& node, int axis) {
+  std::vector<Tensor> pieces = transformed(node.operands, [&](NodeId id) { return Tensor(site, id); });
+  const bool interleaves =
+      axis == length(node.shape) - 1 && length(pieces) <= cut_limit && node.shape[axis] == length(pieces);
+  if (interleaves && std::ranges::all_of(pieces, [&](const Tensor& piece) { return piece.size(axis) == 1; })) {
+    // Pieces one element wide would each be stored lane by lane. Selecting lets one loop write whole vectors.
+    const Tensor position = positions(site, node.shape, axis);
+    Tensor result = pieces[0];
+    for (int k = 1; k < length(pieces); ++k) result = where(eq(position, k), pieces[k], result);
+    return result;
+  }
+  // A concatenation that is itself a piece is written straight into the outer one.
+  for (Tensor& piece : pieces) piece = distribute_view(piece).value_or(piece);
+  return concat(pieces, axis);
+}
+
 }  // namespace
 
 std::optional<Tensor> rewrite(Site site, const Node& node, const std::vector<bool>& sole_use) {
@@ -96,6 +141,7 @@ std::optional<Tensor> rewrite(Site site, const Node& node, const std::vector<boo
     return piece ? *piece : x.view(view->source, node.shape);
   }
   if (node.is<Scatter>() && Tensor(site, node.operands[1]).is_empty()) return x;
+  if (const auto* joined = node.as<Concat>()) return rewrite_concat(site, node, joined->axis);
   if (node.is<Map>()) return cut_at_borders(site, node, sole_use);
   return std::nullopt;
 }

@@ -134,6 +134,14 @@ struct Evaluator {
       combine(p.combiner, result_at(at), operand(0).values[flat]);
     });
   }
+  void operator()(const Segments& p) const {
+    fill([&](int64_t, Position at) {
+      const auto range = [&, row = at[0]](int k) { return std::get<int64_t>(operand(k).values[row]); };
+      Literal total = identity(p.combiner, node.dtype);
+      for (at[0] = range(1); at[0] < range(1) + range(2); ++at[0]) combine(p.combiner, total, source_at(at));
+      return total;
+    });
+  }
   void operator()(const Scan& p) const {
     result = operand(0);
     for_each(result, [&](int64_t flat, Position at) {

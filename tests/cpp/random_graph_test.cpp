@@ -97,7 +97,7 @@ class RandomGraph {
     const Op combiner = pick<Op>({Op::add, Op::add, Op::max, Op::min});
     std::vector<int> axes = {axis};
     if (g_.draw(0, 2) == 0) add_unique(axes, static_cast<int>(g_.draw(0, x.rank() - 1)));
-    switch (g_.draw(0, 13)) {
+    switch (g_.draw(0, 14)) {
       case 0:
         return small(x * data(x.shape()));
       case 1:
@@ -125,6 +125,15 @@ class RandomGraph {
         const Selection targets = selection(x, axis);
         return scatter(x, targets, data(targets.shape) * 2,
                        g_.draw(0, 3) == 0 ? std::nullopt : std::optional(combiner));
+      }
+      case 13: {
+        const int64_t rows = g_.value_of(x.size(0));
+        const Shape count = {size_up_to(2 * rows)};
+        const int64_t longest = std::min<int64_t>(rows, 9);
+        const Tensor starts = g_.input(count, DType::int64, 0, rows - longest);
+        const Tensor counts = g_.input(count, DType::int64, 0, longest);
+        return x.derive(Segments{combiner}, {small(x).id(), starts.id(), counts.id()}, dtype_,
+                        with_size(x.shape(), 0, count[0]));
       }
       default: {
         IndexMap region = identity_map(x.rank());

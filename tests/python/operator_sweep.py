@@ -59,7 +59,7 @@ def traced(function, reports=None):
     """With a list for its reports, the compiled function; without, the one that PyTorch only traces."""
 
     def compiler(graph, _inputs):
-        compiled = compile_graph(graph, compiler_for())
+        compiled = compile_graph(graph, compiler_for(64))
         reports.append(compiled.report)
         return make_boxed_func(lambda *args: compiled.executable(list(args)))
 

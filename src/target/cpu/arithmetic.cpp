@@ -53,7 +53,7 @@ Value* widen_half(CodeBuilder& code, Value* bits, DType dtype) {
   return code.CreateBitCast(code.CreateShl(code.CreateZExt(bits, code.type_of(DType::int32, lanes)), 16), single);
 }
 
-Value* round_to_half(CodeBuilder& code, Value* single, DType dtype) {
+Value* round_to_half(CodeBuilder& code, Value* single, DType dtype, bool short_nans = false) {
   const int lanes = CodeBuilder::lanes_of(single);
   llvm::Type* result = code.type_of(dtype, lanes);
   if (dtype == DType::float16 && !code.machine().converts_float16)
@@ -62,9 +62,9 @@ Value* round_to_half(CodeBuilder& code, Value* single, DType dtype) {
     return code.CreateBitCast(code.CreateFPTrunc(single, result->getWithNewType(code.getHalfTy())), result);
   Value* bits = code.CreateBitCast(single, code.type_of(DType::int32, lanes));
   Value* to_even = code.CreateAdd(code.CreateAnd(code.CreateLShr(bits, 16), 1), like(bits, 0x7fff));
+  Value* rounded = code.CreateAdd(bits, to_even);
   // Rounding a NaN's payload could carry into the sign.
-  Value* rounded =
-      code.CreateSelect(code.CreateFCmpUNO(single, single), like(bits, 0x7fc00000), code.CreateAdd(bits, to_even));
+  if (!short_nans) rounded = code.CreateSelect(code.CreateFCmpUNO(single, single), like(bits, 0x7fc00000), rounded);
   return code.CreateTrunc(code.CreateLShr(rounded, 16), result);
 }
 
@@ -191,6 +191,7 @@ Value* emit_op(CodeBuilder& code, Op op, const Values& operands, DType dtype, DT
   if (op == Op::cast) return emit_cast(code, operands[0], dtype, result);
   if (op == Op::bitcast)
     return code.CreateBitCast(operands[0], code.type_of(result, CodeBuilder::lanes_of(operands[0])));
+  if (op == Op::narrow) return round_to_half(code, operands[0], result, true);
   if (op == Op::select) return code.CreateSelect(operands[0], operands[1], operands[2]);
   return is_float(dtype) ? float_op(code, op, operands, dtype) : integer_op(code, op, operands, dtype);
 }

@@ -67,9 +67,11 @@ Value* Body::can_stream(Ref store) const {
   const Instr& instr = nest_->code[store];
   Value* starts = code.CreatePtrToInt(arguments_.at(instr.buffer), code.getInt64Ty());
   for (const auto& [ref, coefficient] : instr.indices[0].terms) {
-    if (ref != plan_->vector_axis) starts = code.CreateOr(starts, code.CreateMul(size(coefficient), code.getInt64(byte_size(instr.dtype))));
+    if (ref != plan_->vector_axis)
+      starts = code.CreateOr(starts, code.CreateMul(size(coefficient), code.getInt64(byte_size(instr.dtype))));
   }
-  return code.CreateAnd(code.CreateIsNull(code.CreateAnd(starts, cache_line - 1)), code.CreateIsNotNull(size(nest_->streams)));
+  return code.CreateAnd(code.CreateIsNull(code.CreateAnd(starts, cache_line - 1)),
+                        code.CreateIsNotNull(size(nest_->streams)));
 }
 
 Value* Body::index_value(const Index& index, DType dtype) const {

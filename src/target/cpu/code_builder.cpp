@@ -67,7 +67,8 @@ void CodeBuilder::loop(Value* begin, Value* end, int64_t step, const std::functi
   SetInsertPoint(after);
 }
 
-void CodeBuilder::if_unlikely(Value* condition, const std::function<void()>& body, const std::function<void()>& otherwise) {
+void CodeBuilder::if_unlikely(Value* condition, const std::function<void()>& body,
+                              const std::function<void()>& otherwise) {
   const auto new_block = [&] { return llvm::BasicBlock::Create(Context, "", GetInsertBlock()->getParent()); };
   llvm::BasicBlock* rare = new_block();
   llvm::BasicBlock* usual = new_block();
@@ -184,7 +185,8 @@ void CodeBuilder::stream_if(Value* condition, DType dtype, Value* vector, Value*
     store(dtype, vector, address, Lanes::all(lanes));
     auto& instruction = llvm::cast<llvm::StoreInst>(GetInsertBlock()->back());
     instruction.setAlignment(llvm::Align(std::min(lanes * byte_size(dtype), machine_.vector_bytes)));
-    instruction.setMetadata(llvm::LLVMContext::MD_nontemporal, llvm::MDNode::get(Context, llvm::ConstantAsMetadata::get(getInt32(1))));
+    instruction.setMetadata(llvm::LLVMContext::MD_nontemporal,
+                            llvm::MDNode::get(Context, llvm::ConstantAsMetadata::get(getInt32(1))));
   };
   if_unlikely(CreateNot(condition), [&] { store(dtype, vector, address, Lanes::all(lanes)); }, streamed);
 }

@@ -15,6 +15,8 @@ namespace {
 
 /// How many terms each lane of a float sum adds before they move to the second level.
 constexpr int64_t terms_per_flush = 64;
+/// A block's loop that unrolls to no more than this keeps its transposed vectors in registers.
+constexpr int unrolled_instructions = 96;
 
 /// Emits the loops of a plan, with each instruction in the outermost loop that it can be computed in.
 class LoopEmitter {
@@ -33,7 +35,7 @@ class LoopEmitter {
   void emit(int depth) {
     if (depth == totals_depth_) start_totals();
     for (const Ref ref : at_depth_[depth]) emit_instruction(ref);
-    if (depth > 0) emit_prefetches(code_, nest_, plan_, body_, depth);
+    if (depth > 0) prefetch_indexed_rows(code_, nest_, plan_, body_, depth);
     if (depth < length(plan_.loops)) emit_loop(depth);
     if (depth == totals_depth_) store_totals();
   }
@@ -51,7 +53,7 @@ class LoopEmitter {
     const auto sums_floats = [](const Instr& instr) {
       return instr.reduces() && instr.op == Op::add && is_float(instr.dtype);
     };
-    if (std::ranges::none_of(nest_.code, sums_floats)) return;
+    if (std::ranges::none_of(nest_.code, sums_floats) || nest_.has(Role::ragged)) return;
     int64_t terms = 1;
     for (int depth = length(plan_.loops) - 1; depth >= totals_depth_; --depth) {
       const Loop& loop = plan_.loops[depth];
@@ -95,7 +97,12 @@ class LoopEmitter {
 
   void emit_instruction(Ref ref) {
     const Instr& instr = nest_.code[ref];
+    if (instr.kind == Instr::Kind::prefetch) {
+      return emit_prefetch(code_, body_.address(ref).first, body_.lanes().active * byte_size(instr.dtype));
+    }
     Value* slot = staged(ref);
+    if (slot == nullptr && body_.lanes().count > 1 && walks_across_rows(nest_, plan_, ref))
+      prefetch_rest_of_rows(code_, body_.address(ref), body_.lanes());
     if (!instr.is_store()) {
       return slot == nullptr ? body_.evaluate(ref)
                              : body_.set_value(ref, code_.load(instr.dtype, slot, Lanes::all(plan_.lanes)));
@@ -144,7 +151,9 @@ class LoopEmitter {
     const Size& extent = nest_.axes[loop.axis].extent;
     if (loop.kind == Loop::Kind::vector) return emit_vector_loop(depth, extent);
     if (loop.kind == Loop::Kind::within_block) return emit_block(depth, extent);
-    emit_steps(depth, body_.size(extent));
+    const auto limit = std::ranges::find(nest_.code, Instr::Kind::limit, &Instr::kind);
+    emit_steps(depth,
+               nest_.axes[loop.axis].role == Role::ragged ? body_.value(limit->operands[0]) : body_.size(extent));
   }
 
   void emit_vector_loop(int depth, const Size& extent) {
@@ -172,19 +181,34 @@ class LoopEmitter {
     if (!extent.is_static() || extent.constant() % plan_.lanes != 0)
       count = lesser(code_.CreateSub(body_.size(extent), start), count);
     const Lanes columns = first_lanes(count, plan_.lanes);
+    const auto move_block = [&](auto move, Ref ref, Value* block) {
+      const auto as = [&](Lanes width) {
+        return [&, width] { move(code_, body_.address(ref), body_.lanes(), width, block); };
+      };
+      if (columns.mask == nullptr) return as(columns)();
+      // Masked moves are slow, and only the last block needs them.
+      code_.if_unlikely(code_.CreateICmpNE(count, code_.getInt64(plan_.lanes)), as(columns),
+                        as(Lanes::all(plan_.lanes)));
+    };
     for (const Ref ref : at_depth_.back()) {
       if (plan_.patterns[ref] != Pattern::transposed || body_.lanes().count == 1) continue;
       const Instr& instr = nest_.code[ref];
       blocks_[ref] = code_.variable(llvm::ArrayType::get(code_.memory_type_of(instr.dtype, plan_.lanes), plan_.lanes));
-      if (!instr.is_store()) load_block(code_, body_.address(ref), body_.lanes(), columns, blocks_[ref]);
+      if (walks_across_rows(nest_, plan_, ref)) prefetch_rest_of_rows(code_, body_.address(ref), body_.lanes());
+      if (!instr.is_store()) move_block(load_block, ref, blocks_[ref]);
     }
-    code_.loop(code_.getInt64(0), count, 1, [&](Value* position) {
+    const auto column = [&](Value* position) {
       position_in_block_ = position;
       enter(depth, code_.CreateAdd(start, position));
-    });
+    };
+    if (columns.mask == nullptr && columns.active * length(at_depth_.back()) <= unrolled_instructions) {
+      for (int k = 0; k < columns.active; ++k) column(code_.getInt64(k));
+    } else {
+      code_.loop(code_.getInt64(0), count, 1, column);
+    }
     body_.set_value(plan_.blocked_axis, start);
     for (const auto& [ref, block] : std::exchange(blocks_, {})) {
-      if (nest_.code[ref].is_store()) store_block(code_, body_.address(ref), body_.lanes(), columns, block);
+      if (nest_.code[ref].is_store()) move_block(store_block, ref, block);
     }
   }
 

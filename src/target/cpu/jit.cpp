@@ -1,5 +1,6 @@
 #include "target/cpu/jit.h"
 
+#include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Support/Threading.h>
@@ -9,7 +10,9 @@
 #include <map>
 #include <mutex>
 
+#include "source_hash.h"
 #include "target/cpu/llvm_error.h"
+#include "target/cpu/math_library.h"
 #include "target/cpu/object_compiler.h"
 
 namespace axfuse::cpu {
@@ -19,16 +22,20 @@ struct Job {
   const Nest* nest;
   LoopPlan plan;
   std::string key;
-  std::string name;
   std::string object;
 };
 
-void compile_all(std::vector<Job>& jobs, const Machine& machine) {
+constexpr const char* entry_name = "nest";
+
+void compile_all(const std::vector<Job*>& jobs, const Machine& machine, const ObjectCache& cache) {
   std::atomic<size_t> next = 0;
   const auto work = [&] {
     ObjectCompiler compiler(machine);
-    for (size_t k = next++; k < jobs.size(); k = next++)
-      jobs[k].object = compiler.compile(jobs[k].name, *jobs[k].nest, jobs[k].plan);
+    for (size_t k = next++; k < jobs.size(); k = next++) {
+      Job& job = *jobs[k];
+      job.object = compiler.compile(entry_name + job.key, *job.nest, job.plan);
+      cache.write(job.key, job.object);
+    }
   };
   // Threads that end with the call leave nothing behind for a `fork` to lose.
   std::vector<std::future<void>> helpers;
@@ -40,40 +47,47 @@ void compile_all(std::vector<Job>& jobs, const Machine& machine) {
 
 }  // namespace
 
-struct Jit::State {
+struct Jit::State : std::enable_shared_from_this<State> {
+  struct Code {
+    llvm::orc::ResourceTrackerSP resources;
+    NestFunction function = nullptr;
+    int64_t users = 0;
+  };
+
   Machine machine;
+  ObjectCache cache;
   std::unique_ptr<llvm::orc::LLJIT> linker;
-  std::mutex mutex;
-  std::map<std::string, std::weak_ptr<const Code>> loaded;
   std::atomic<int64_t> compiled = 0;
+  std::mutex mutex;
+  std::map<std::string, Code> loaded;
+
+  /// Adds a user to a loaded function, loading `object` first if there is one.
+  std::optional<LoadedFunction> acquire(const std::string& key, const std::string& object = {}) {
+    const std::scoped_lock lock(mutex);
+    auto entry = loaded.find(key);
+    if (entry == loaded.end()) {
+      if (object.empty()) return std::nullopt;
+      Code code{linker->getMainJITDylib().createResourceTracker()};
+      expect(linker->addObjectFile(code.resources, llvm::MemoryBuffer::getMemBufferCopy(object)));
+      code.function = expect(linker->lookup(entry_name + key)).toPtr<NestFunction>();
+      entry = loaded.emplace(key, std::move(code)).first;
+    }
+    ++entry->second.users;
+    const auto release = [self = shared_from_this(), entry](const void*) {
+      const std::scoped_lock releasing(self->mutex);
+      if (--entry->second.users > 0) return;
+      llvm::consumeError(entry->second.resources->remove());
+      self->loaded.erase(entry);
+    };
+    return LoadedFunction{entry->second.function, std::shared_ptr<const void>(nullptr, release)};
+  }
 };
 
-struct Jit::Code {
-  std::shared_ptr<State> state;
-  std::string key;
-  llvm::orc::ResourceTrackerSP resources;
-  NestFunction function = nullptr;
-
-  Code(std::shared_ptr<State> owner, const Job& job)
-      : state(std::move(owner)), key(job.key), resources(state->linker->getMainJITDylib().createResourceTracker()) {
-    expect(state->linker->addObjectFile(resources, llvm::MemoryBuffer::getMemBufferCopy(job.object)));
-    function = expect(state->linker->lookup(job.name)).toPtr<NestFunction>();
-  }
-  Code(const Code&) = delete;
-  Code& operator=(const Code&) = delete;
-
-  ~Code() {
-    llvm::consumeError(resources->remove());
-    const std::scoped_lock lock(state->mutex);
-    if (const auto entry = state->loaded.find(key); entry != state->loaded.end() && entry->second.expired())
-      state->loaded.erase(entry);
-  }
-};
-
-Jit::Jit(Machine machine) : state_(std::make_shared<State>()) {
+Jit::Jit(Machine machine, ObjectCache cache) : state_(std::make_shared<State>()) {
   llvm::InitializeNativeTarget();
   llvm::InitializeNativeTargetAsmPrinter();
   state_->machine = std::move(machine);
+  state_->cache = std::move(cache);
   state_->linker = expect(llvm::orc::LLJITBuilder().setPlatformSetUp(llvm::orc::setUpInactivePlatform).create());
 }
 
@@ -86,26 +100,31 @@ int64_t Jit::loaded_count() const {
 }
 
 std::vector<LoadedFunction> Jit::load(const std::vector<Nest>& functions) {
+  const Machine& machine = state_->machine;
+  const std::string context = fmt::format("{} {} {} {} {} {}\n", AXFUSE_SOURCE_HASH, LLVM_VERSION_STRING,
+                                          machine.triple, machine.name, machine.features, vector_math_version());
   std::vector<std::string> keys;
-  std::map<std::string, std::shared_ptr<const Code>> codes;
-  std::vector<Job> jobs;
+  std::map<std::string, LoadedFunction> ready;
+  std::map<std::string, Job> jobs;
   for (const Nest& nest : functions) {
-    LoopPlan plan = plan_loops(nest, state_->machine);
-    const std::string& key = keys.emplace_back(plan.text() + "\n" + text(nest));
-    const auto [entry, is_new] = codes.try_emplace(key);
-    if (!is_new) continue;
-    const std::scoped_lock lock(state_->mutex);
-    if (const auto known = state_->loaded.find(key); known != state_->loaded.end())
-      entry->second = known->second.lock();
-    if (!entry->second) jobs.push_back({&nest, std::move(plan), key, fmt::format("nest_{}", state_->compiled++)});
+    LoopPlan plan = plan_loops(nest, machine);
+    const std::string& key = keys.emplace_back(ObjectCache::key_of(context + plan.text() + "\n" + text(nest)));
+    if (ready.contains(key) || jobs.contains(key)) continue;
+    if (std::optional<LoadedFunction> loaded = state_->acquire(key)) {
+      ready.emplace(key, std::move(*loaded));
+    } else {
+      jobs.emplace(key, Job{&nest, std::move(plan), key, state_->cache.read(key).value_or("")});
+    }
   }
-  compile_all(jobs, state_->machine);
-  for (const Job& job : jobs) {
-    const auto& code = codes[job.key] = std::make_shared<const Code>(state_, job);
-    const std::scoped_lock lock(state_->mutex);
-    state_->loaded[job.key] = code;
+  std::vector<Job*> missing;
+  for (auto& [key, job] : jobs) {
+    if (job.object.empty()) missing.push_back(&job);
   }
-  return transformed(keys, [&](const std::string& key) { return LoadedFunction{codes[key]->function, codes[key]}; });
+  compile_all(missing, machine, state_->cache);
+  state_->compiled += length(missing);
+  if (!missing.empty()) state_->cache.prune();
+  for (const auto& [key, job] : jobs) ready.emplace(key, state_->acquire(key, job.object).value());
+  return transformed(keys, [&](const std::string& key) { return ready.at(key); });
 }
 
 }  // namespace axfuse::cpu

@@ -6,6 +6,7 @@
 #include "fuse/nest.h"
 #include "ir/launch.h"
 #include "target/cpu/machine.h"
+#include "target/cpu/object_cache.h"
 
 namespace axfuse::cpu {
 
@@ -17,7 +18,7 @@ struct LoadedFunction {
 /// Compiles functions and loads them into this process. It may be shared by threads, and outlived by its code.
 class Jit {
  public:
-  explicit Jit(Machine machine = Machine::host());
+  explicit Jit(Machine machine = Machine::host(), ObjectCache cache = ObjectCache());
 
   [[nodiscard]] const Machine& machine() const;
 
@@ -30,7 +31,7 @@ class Jit {
 
  private:
   struct State;
-  struct Code;
+
   std::shared_ptr<State> state_;
 };
 

@@ -47,6 +47,9 @@ class Planner {
   [[nodiscard]] bool is_legal(int vector, int blocked) const {
     if (role(vector) == Role::scanned || (role(vector) == Role::scattered && !is_last_of_its_role(vector)))
       return false;
+    if (const auto limit = std::ranges::find(nest_.code, Instr::Kind::limit, &Instr::kind); limit != nest_.code.end()) {
+      return blocked < 0 && role(vector) == Role::parallel && !varies_[limit->operands[0]][vector];
+    }
     if (blocked < 0) return true;
     if (blocked == vector || role(vector) != Role::parallel || nest_.has(Role::scattered)) return false;
     if (std::ranges::none_of(nest_.axes, carries_total)) return true;
@@ -55,7 +58,7 @@ class Planner {
 
   [[nodiscard]] Pattern pattern_of(Ref ref, int vector, int blocked) const {
     const Instr& instr = nest_.code[ref];
-    if (!instr.touches_memory() || vector < 0) return Pattern::uniform;
+    if (!instr.touches_memory() || instr.kind == Instr::Kind::prefetch || vector < 0) return Pattern::uniform;
     const Index& index = instr.indices[0];
     const auto indexed_along = [&](int axis) {
       return std::ranges::any_of(index.terms,
@@ -159,12 +162,16 @@ class Planner {
       // Independent vectors overlap the latency of a total or of a long formula, as far as registers allow.
       int widest = 4;
       for (const Instr& instr : nest_.code) {
-        if (instr.kind == Instr::Kind::apply || instr.reduces()) widest = std::max(widest, byte_size(instr.dtype));
+        if ((instr.kind == Instr::Kind::apply && varies_[&instr - nest_.code.data()][plan.vector_axis]) ||
+            instr.reduces())
+          widest = std::max(widest, byte_size(instr.dtype));
       }
       const auto totals = std::ranges::count_if(nest_.code, &Instr::reduces);
       const auto steps = std::ranges::count(nest_.code, Op::fma, &Instr::op);
       const bool waits = totals > 0 ? totals <= 2 && nest_.cost() <= 64 : steps >= 6 && nest_.cost() <= 64;
-      const int vectors = waits ? 4 : 2;
+      // A row of totals that spans the whole axis reads each index and each source row once.
+      const bool row_of_totals = totals == 1 && role(plan.vector_axis) == Role::parallel && nest_.cost() <= 32;
+      const int vectors = row_of_totals ? 8 : (waits ? 4 : 2);
       plan.lanes *= std::max(1, vectors * 4 / widest);
     }
     while (plan.lanes > machine_.lanes() && plan.lanes > extent.hint()) plan.lanes /= 2;
@@ -188,8 +195,8 @@ int LoopPlan::depth_of(AxisSet axes) const {
 
 bool LoopPlan::streams(const Nest& nest, Ref ref) const {
   const Instr& instr = nest.code[ref];
-  return instr.write == Write::stream && patterns[ref] == Pattern::contiguous && loops.back().kind == Loop::Kind::vector &&
-         lanes * byte_size(instr.dtype) >= 16;
+  return instr.write == Write::stream && patterns[ref] == Pattern::contiguous &&
+         loops.back().kind == Loop::Kind::vector && lanes * byte_size(instr.dtype) >= 16;
 }
 
 std::string LoopPlan::text() const {

@@ -50,7 +50,7 @@ struct LoopPlan {
 
 /// Whether a running total is carried along the axis.
 [[nodiscard]] inline bool carries_total(const Axis& axis) {
-  return axis.role == Role::reduced || axis.role == Role::scanned;
+  return axis.role == Role::reduced || axis.role == Role::scanned || axis.role == Role::ragged;
 }
 
 /// A stride this short is read as whole vectors and shuffled.

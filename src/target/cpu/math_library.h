@@ -6,8 +6,8 @@
 
 namespace axfuse::cpu {
 
-/// glibc's vector math library, which has most of C's functions for whole vectors.
-inline constexpr const char* vector_math_library = "libmvec.so.1";
+/// Loads the vector math library if it is there. Code that calls it needs the same version again.
+[[nodiscard]] std::string vector_math_version();
 
 /// The name of the function that applies C's `scalar_name` to `lanes` values at once, or empty if there is none here.
 [[nodiscard]] std::string vector_math_function(const std::string& scalar_name, int arity, int lanes,

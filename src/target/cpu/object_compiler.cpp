@@ -32,9 +32,7 @@ std::string ObjectCompiler::compile(const std::string& name, const Nest& nest, c
   std::string problems;
   llvm::raw_string_ostream stream(problems);
   if (llvm::verifyModule(module, &stream)) fail("invalid code: {}\nfor {}\n{}", problems, plan.text(), text(nest));
-  auto object = expect(llvm::orc::SimpleCompiler(*target_)(module))->getBuffer().str();
-  if (tune("DUMP", 0)) { FILE* f = fopen(("/tmp/dump/" + name + ".o").c_str(), "w"); fwrite(object.data(), 1, object.size(), f); fclose(f); fprintf(stderr, "%s %s\n", name.c_str(), plan.text().c_str()); }  // TUNE
-  return object;
+  return expect(llvm::orc::SimpleCompiler(*target_)(module))->getBuffer().str();
 }
 
 }  // namespace axfuse::cpu

@@ -13,16 +13,19 @@ constexpr double uncached_bytes = 512 * 1024;
 constexpr int64_t row_bytes_limit = 512;
 constexpr int64_t lines_in_flight = 64;
 
+constexpr int64_t followed_streams = 12;
+constexpr int64_t row_lookahead = 512;
+
 /// The bytes that the loops from `depth` in read in a row at an access, or 0 if it is no indexed access of this depth.
 int64_t row_bytes(const Nest& nest, const LoopPlan& plan, const Body& body, const Instr& instr, int depth) {
   double span = 0;
-  int64_t run = 1;
+  int64_t run = body.lanes().count > 1 && instr.indices[0].coefficient(plan.vector_axis) == 1 ? body.lanes().count : 1;
   for (const auto& [ref, coefficient] : instr.indices[0].terms) {
     const int own_depth = plan.depth_of(body.varies(ref));
     const int64_t extent = nest.extent_of(ref).hint();
     if (ref < length(nest.axes)) {
       if (own_depth > depth && coefficient == 1) run = extent;
-    } else if (own_depth > depth) {
+    } else if (own_depth > depth || (plan.vector_axis >= 0 && body.varies(ref)[plan.vector_axis])) {
       return 0;
     } else if (own_depth == depth && nest.code[ref].kind == Instr::Kind::bound) {
       span += static_cast<double>(extent) * static_cast<double>(std::abs(coefficient.hint()));
@@ -43,9 +46,17 @@ std::vector<bool> needed_for_address(const Nest& nest, Ref access) {
 
 }  // namespace
 
-void emit_prefetches(CodeBuilder& code, const Nest& nest, const LoopPlan& plan, const Body& body, int depth) {
+void emit_prefetch(CodeBuilder& code, Value* address, int64_t bytes, int64_t skipped) {
+  for (int64_t byte = 0; byte < bytes; byte += cache_line) {
+    Value* line = code.CreateConstGEP1_64(code.getInt8Ty(), address, skipped + byte);
+    code.CreateIntrinsic(llvm::Intrinsic::prefetch, {code.getPtrTy()},
+                         {line, code.getInt32(0), code.getInt32(3), code.getInt32(1)});
+  }
+}
+
+void prefetch_indexed_rows(CodeBuilder& code, const Nest& nest, const LoopPlan& plan, const Body& body, int depth) {
   const Loop& loop = plan.loops[depth - 1];
-  if (loop.kind != Loop::Kind::scalar || body.lanes().count > 1) return;
+  if (loop.kind != Loop::Kind::scalar) return;
   struct Target {
     Ref access;
     int64_t bytes;
@@ -54,14 +65,18 @@ void emit_prefetches(CodeBuilder& code, const Nest& nest, const LoopPlan& plan, 
   std::vector<Target> targets;
   int64_t lines = 0;
   for (Ref ref = 0; ref < length(nest.code); ++ref) {
-    const int64_t bytes = nest.code[ref].touches_memory() && !nest.code[ref].cached ? row_bytes(nest, plan, body, nest.code[ref], depth) : 0;
+    const int64_t bytes = nest.code[ref].touches_memory() && !nest.code[ref].cached
+                              ? row_bytes(nest, plan, body, nest.code[ref], depth)
+                              : 0;
     if (bytes == 0) continue;
     targets.push_back({ref, bytes, needed_for_address(nest, ref)});
     lines += (bytes + cache_line - 1) / cache_line;
   }
   const int64_t distance = std::max<int64_t>(lines_in_flight / std::max<int64_t>(lines, 1), 4);
   const Size& extent = nest.axes[loop.axis].extent;
-  if (extent.hint() < 2 * distance) return;
+  // Past its end, a ragged loop's positions are those of the next row, and stay in bounds.
+  const bool ragged = nest.axes[loop.axis].role == Role::ragged;
+  if (!ragged && extent.hint() < 2 * distance) return;
 
   for (const Target& target : targets) {
     // An index that another prefetch reads must arrive before that one is issued.
@@ -69,19 +84,38 @@ void emit_prefetches(CodeBuilder& code, const Nest& nest, const LoopPlan& plan, 
         targets, [&](const Target& t) { return t.access > target.access && t.needs[target.access]; });
     Body ahead = body;
     Value* later = code.CreateAdd(body.value(loop.axis), code.getInt64(feeds ? 2 * distance : distance));
-    ahead.set_value(loop.axis, code.CreateBinaryIntrinsic(llvm::Intrinsic::smin, later,
-                                                          code.CreateSub(body.size(extent), code.getInt64(1))));
+    ahead.set_value(loop.axis, ragged
+                                   ? later
+                                   : code.CreateBinaryIntrinsic(llvm::Intrinsic::smin, later,
+                                                                code.CreateSub(body.size(extent), code.getInt64(1))));
     for (int inner = depth; inner < length(plan.loops); ++inner)
       ahead.set_value(plan.loops[inner].axis, code.getInt64(0));
     for (Ref ref = length(nest.axes); ref < target.access; ++ref) {
       if (target.needs[ref] && body.varies(ref)[loop.axis]) ahead.evaluate(ref);
     }
     Value* row = ahead.address(target.access).first;
-    for (int64_t byte = 0; byte < target.bytes; byte += cache_line) {
-      Value* line = code.CreateConstGEP1_64(code.getInt8Ty(), row, byte);
-      code.CreateIntrinsic(llvm::Intrinsic::prefetch, {code.getPtrTy()},
-                           {line, code.getInt32(0), code.getInt32(3), code.getInt32(1)});
-    }
+    emit_prefetch(code, row, target.bytes);
+  }
+}
+
+bool walks_across_rows(const Nest& nest, const LoopPlan& plan, Ref access) {
+  const Instr& instr = nest.code[access];
+  if (!instr.touches_memory() || instr.cached || instr.reduces()) return false;
+  const auto is_far = [&](int axis) {
+    return nest.axes[axis].extent.hint() >= followed_streams &&
+           std::abs(instr.indices[0].coefficient(axis).hint()) * byte_size(instr.dtype) >= 2 * row_lookahead;
+  };
+  if (plan.patterns[access] == Pattern::transposed) return is_far(plan.vector_axis);
+  return plan.patterns[access] == Pattern::contiguous && plan.loops.back().axis != plan.vector_axis &&
+         is_far(plan.loops.back().axis);
+}
+
+void prefetch_rest_of_rows(CodeBuilder& code, const Address& address, const Lanes& lanes) {
+  const int bytes = lanes.count * byte_size(address.dtype);
+  for (int row = 0; row < (address.pattern == Pattern::transposed ? lanes.active : 1); ++row) {
+    Value* start =
+        code.element_address(address.first, address.dtype, code.CreateMul(address.stride, code.getInt64(row)));
+    emit_prefetch(code, start, bytes, row_lookahead);
   }
 }
 

@@ -1,0 +1,80 @@
+"""Reuses the memory of large results that their users have dropped.
+
+The C library hands large blocks back to the system, and touching fresh pages costs several times as much as the kernel
+that fills them. A result from here is an ordinary tensor over an ordinary, resizable storage.
+"""
+
+import collections
+import weakref
+
+import torch
+
+from axfuse import _torch_private as private
+
+_KEPT_BYTES = 256 << 20
+# A block is let go after this many requests have not needed it.
+_PATIENCE = 128
+
+
+class _Block:
+    def __init__(self, dtype: torch.dtype, elements: int) -> None:
+        self.memory = private.empty_strided((elements,), (1,), dtype)
+        self.kind = dtype, elements
+        self.last_request = 0
+        self._storage = self.memory.untyped_storage()
+        self._when_idle = self._state()
+
+    def _state(self) -> tuple[int, ...]:
+        # A storage that was resized or moved to shared memory never looks idle again.
+        return *private.count_references(self._storage), self._storage.data_ptr(), self._storage.nbytes()
+
+    def is_idle(self) -> bool:
+        return self._state() == self._when_idle
+
+
+class Recycler:
+    def __init__(self) -> None:
+        self._blocks: list[_Block] = []
+        self._recent: collections.deque[tuple[torch.dtype, int]] = collections.deque(maxlen=_PATIENCE)
+        self._requests = 0
+        self._turn: list[None] = [None]
+
+    def __call__(
+        self, sizes: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype, elements: int
+    ) -> torch.Tensor:
+        # Not a lock: a second thread, or the child of a fork, just allocates.
+        try:
+            token = self._turn.pop()
+        except IndexError:
+            return private.empty_strided(sizes, strides, dtype)
+        try:
+            block = self._block_for(dtype, elements)
+            if block is None:
+                return private.empty_strided(sizes, strides, dtype)
+            return private.reinterpret(block.memory, sizes, strides, 0)
+        finally:
+            self._turn.append(token)
+
+    def _block_for(self, dtype: torch.dtype, elements: int) -> _Block | None:
+        self._requests += 1
+        kind = dtype, elements
+        self._blocks = [block for block in self._blocks if self._requests - block.last_request < _PATIENCE]
+        found = next((block for block in self._blocks if block.kind == kind and block.is_idle()), None)
+        if found is None:
+            # Sizes that never repeat would only pile up.
+            repeats = kind in self._recent
+            self._recent.append(kind)
+            if not repeats or sum(b.memory.nbytes for b in self._blocks) + elements * dtype.itemsize > _KEPT_BYTES:
+                return None
+            found = _Block(dtype, elements)
+            self._blocks.append(found)
+        found.last_request = self._requests
+        return found
+
+
+_shared: weakref.WeakValueDictionary[None, Recycler] = weakref.WeakValueDictionary()
+
+
+def shared_recycler() -> Recycler:
+    """The one that all programs use. It goes, with its memory, when the last of them does."""
+    return _shared.setdefault(None, Recycler())

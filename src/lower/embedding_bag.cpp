@@ -1,0 +1,81 @@
+// `embedding_bag`: a gather of rows, combined bag by bag.
+
+#include "ir/support.h"
+#include "lower/formulas.h"
+#include "lower/rules.h"
+#include "lower/selection.h"
+
+namespace axfuse {
+namespace {
+
+enum class Mode : uint8_t { sum, mean, max };
+
+/// Which indices belong to which bag.
+class Bags {
+ public:
+  Bags(Call& call, const Size& count) : count_(count) {
+    const Size total = call.tensor("indices").size(0);
+    const Tensor offsets = call.operand("offsets", DType::int64);
+    only_if(count != 0 && total != 0, "there are no bags or no indices");
+    if (const std::optional<Affine> even = offsets.as_iota();
+        even && even->offset == 0 && even->steps[0] * count == total) {
+      length_ = even->steps[0];
+      return;
+    }
+    const Tensor end = scalar(call.site(), total, DType::int64).reshape({1});
+    const Tensor starts = offsets.slice(0, 0, count);
+    const Tensor ends =
+        offsets.size(0) == count ? concat({offsets.slice(0, 1, count - 1), end}, 0) : offsets.slice(0, 1, count);
+    call.check(ne(starts.slice(0, 0, 1), 0), "offsets[0] has to be 0");
+    call.check((starts > ends) | (ends > end), "offsets must not decrease, nor exceed the number of indices");
+    ranges_ = {starts.id(), (clamp(ends, 0, end) - clamp(starts, 0, end)).id()};
+  }
+
+  /// `rows`, one for each index, combined into one for each bag.
+  [[nodiscard]] Tensor combine(const Tensor& rows, Op op) const {
+    if (ranges_.empty()) return rows.reshape({count_, length_, rows.size(1)}).reduce(op, {1}).squeeze({1});
+    return rows.derive(Segments{op}, {rows.id(), ranges_[0], ranges_[1]}, rows.dtype(), {count_, rows.size(1)});
+  }
+
+  [[nodiscard]] Tensor sizes(Site site, DType dtype) const {
+    return ranges_.empty() ? scalar(site, length_, dtype) : Tensor(site, ranges_[1]).to(dtype).unsqueeze(1);
+  }
+
+ private:
+  Size count_;
+  Size length_;                 ///< of every bag, if they are evidently all alike
+  std::vector<NodeId> ranges_;  ///< otherwise their starts and sizes
+};
+
+Outputs embedding_bag(Call& call) {
+  call.ignore({"scale_grad_by_freq", "sparse", "include_last_offset"});
+  only_if(!call.wants(1) && !call.wants(2) && !call.wants(3), "PyTorch's backward needs its own bookkeeping");
+  const Tensor table = call.input("weight");
+  const Tensor indices = call.tensor("indices");
+  only_if(indices.rank() == 1, "the indices are not a vector");
+  const auto mode = static_cast<Mode>(call.integer("mode"));
+  const Op op = mode == Mode::max ? Op::max : Op::add;
+  const Bags bags(call, call.shape()[0]);
+
+  const Selection selection = select_slices(call, table.shape(), 0, indices, {ErrorKind::runtime});
+  Tensor rows = gather(table, selection);
+  if (call.has("per_sample_weights")) rows = rows * call.input("per_sample_weights").unsqueeze(1);
+  Tensor sizes = bags.sizes(call.site(), table.dtype());
+  if (call.integer("padding_idx") >= 0) {
+    const Tensor kept = ne(selection.indices[0], call.operand("padding_idx", DType::int64));
+    rows = where(kept, rows, rows.like(identity(op, rows.dtype())));
+    sizes = bags.combine(kept.to(table.dtype()), Op::add);
+  }
+  const Tensor combined = bags.combine(rows, op);
+  if (mode == Mode::sum) return {combined};
+
+  return {mode == Mode::mean ? combined / maximum(sizes, 1) : where(sizes > 0, combined, 0)};
+}
+
+}  // namespace
+
+void add_embedding_bag_rules(Rules& rules) {
+  rules.add({"_embedding_bag", "_embedding_bag_forward_only"}, embedding_bag);
+}
+
+}  // namespace axfuse
