@@ -56,7 +56,7 @@ if(AXFUSE_PYTHON)
   find_package(nanobind CONFIG REQUIRED)
   find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
-  nanobind_add_module(_native NOSTRIP NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
+  nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
   target_include_directories(_native SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
   target_link_libraries(_native PRIVATE axfuse)
   # Hiding LLVM's symbols lets this copy live beside Triton's.

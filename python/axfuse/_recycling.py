@@ -25,8 +25,9 @@ class _Block:
         self._when_idle = self._state()
 
     def _state(self) -> tuple[int, ...]:
-        # A storage that was resized or moved to shared memory never looks idle again.
-        return *private.count_references(self._storage), self._storage.data_ptr(), self._storage.nbytes()
+        # A storage that was resized, moved to shared memory or lent to NumPy never looks idle again.
+        address, size, resizable = self._storage.data_ptr(), self._storage.nbytes(), self._storage.resizable()
+        return *private.count_references(self._storage), address, size, resizable
 
     def is_idle(self) -> bool:
         return self._state() == self._when_idle

@@ -96,8 +96,10 @@ Tensor Tensor::expand(const Shape& shape) const {
   require(added >= 0, "cannot expand to a lower rank");
   IndexMap map(rank(), Affine{0, Shape(shape.size(), 0)});
   for (const int axis : long_axes(node().shape)) {
-    assume_equal(site_, size(axis), shape[added + axis]);
-    map[axis].steps[added + axis] = 1;
+    // A symbolic size that broadcast when it was traced is guarded to be 1.
+    const bool broadcasts = size(axis).hint() == 1 && shape[added + axis].hint() != 1;
+    assume_equal(site_, size(axis), broadcasts ? 1 : shape[added + axis]);
+    map[axis].steps[added + axis] = broadcasts ? 0 : 1;
   }
   return view(std::move(map), shape);
 }
@@ -178,7 +180,7 @@ Shape broadcast(const Shape& a, const Shape& b) {
   Shape result = a;
   for (int axis = 0; axis < length(b); ++axis) {
     Size& size = result[a.size() - b.size() + axis];
-    if (size == 1) size = b[axis];
+    if (size == 1 || (size.hint() == 1 && b[axis].hint() != 1)) size = b[axis];
   }
   return result;
 }

@@ -37,6 +37,27 @@ Tensor take(Call& call) {
   return gather(flat, select_slices(call, flat.shape(), 0, call.tensor("index"), {ErrorKind::index, true}));
 }
 
+/// A binary search in every lane at once, one gather for each bit of the position.
+Tensor search(Call& call, std::string_view sorted_name) {
+  const DType type = call.common_type(sorted_name, "self");
+  const Tensor sorted = call.operand(sorted_name, type).to(arithmetic_type(type));
+  const Tensor values = call.operand("self", type).to(arithmetic_type(type));
+  const bool right = call.flag("right") || call.string("side") == "right";
+  only_if(!call.has("side") || call.string("side") == (right ? "right" : "left"), "the side is unknown");
+  call.ignore({"out_int32"});
+  only_if(sorted.rank() > 0 && (sorted.rank() == 1 || sorted.rank() == values.rank()), "the ranks differ");
+  const int axis = sorted.rank() - 1;
+  only_if(sorted.size(axis).is_static(), "the number of steps is not known in advance");
+  const Tensor targets = sorted.rank() == 1 ? values.along(0, 1) : values;
+
+  Tensor low = constant(call.site(), 0.0, DType::int64, targets.shape());
+  for (int64_t count = sorted.size(axis).constant(); count > 0; count /= 2) {
+    const Tensor probe = gather(sorted, along_one_axis(axis, low + low.like(count / 2), false, targets.shape()));
+    low = where(~(right ? probe > targets : probe >= targets), low + low.like(count - count / 2), low);
+  }
+  return low.reshape(call.shape());
+}
+
 }  // namespace
 
 void add_gather_rules(Rules& rules) {
@@ -44,6 +65,8 @@ void add_gather_rules(Rules& rules) {
   rules.add({"index_select"}, index_select);
   rules.add({"embedding"}, embedding);
   rules.add({"take"}, take);
+  rules.add({"bucketize"}, [](Call& c) { return search(c, "boundaries"); });
+  rules.add({"searchsorted"}, [](Call& c) { return search(c, "sorted_sequence"); });
   rules.add({"index", "_unsafe_index"},
             [](Call& c) { return gather(c.tensor(), select_advanced(c, c.tensor().shape()).flat).reshape(c.shape()); });
 }

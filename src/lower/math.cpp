@@ -104,6 +104,10 @@ void add_math_rules(Rules& rules) {
   rules.add({"xlogy"}, [](Call& c) { return x_log_y(c, Op::log); });
   rules.add({"special_xlog1py"}, [](Call& c) { return x_log_y(c, Op::log1p); });
   rules.add({"logit"}, logit);
+  rules.add({"angle"}, [](Call& c) {
+    const Tensor x = real_input(c);
+    return where(is_nan(x), x, where(x < 0, std::numbers::pi, x.like(0.0)));
+  });
   rules.add({"deg2rad"}, [](Call& c) { return real_input(c) * (std::numbers::pi / 180); });
   rules.add({"rad2deg"}, [](Call& c) { return real_input(c) * (180 / std::numbers::pi); });
   rules.add({"sinc"}, [](Call& c) {

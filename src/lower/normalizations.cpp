@@ -90,7 +90,7 @@ Norm batch_norm_of(Call& call) {
 }
 
 Outputs normalize(Call& call, const Norm& norm, bool weight_varies_fastest) {
-  only_if(!norm.x.is_empty(), "the input is empty");
+  only_if(count_of(norm.x, norm.axes) != 0, "there is nothing to take statistics of");
   const auto [center, squares] = moments(norm.x, norm.axes);
   const Tensor inverse_std = inverse_std_of(call, squares / norm.count());
   const Tensor deviation = norm.x - center;

@@ -63,16 +63,43 @@ Outputs variance(Call& call, bool root) {
   return {root ? sqrt(result) : result, found.mean};
 }
 
-Tensor vector_norm(Call& call) {
-  const double order = call.real("ord");
-  const Tensor x = call.input();
-  const std::vector<int> axes = reduced_axes(call);
+Tensor norm(Call& call, const Tensor& x, const std::vector<int>& axes, double order) {
   if (order == 0) return ne(x, 0).to(x.dtype()).sum(axes);
   if (order == 1 || count_of(x, axes) == 1) return abs(x).sum(axes);
   if (order == 2) return sqrt((x * x).sum(axes));
   if (std::isinf(order)) return extreme(call, abs(x), order > 0 ? Op::max : Op::min, axes);
   only_if(order > 0 || provably_le(1, count_of(x, axes)), "nothing may be reduced");
   return map(Op::pow, {map(Op::pow, {abs(x), order}).sum(axes), 1 / order});
+}
+
+Tensor vector_norm(Call& call) {
+  const std::string_view order = call.spelling({"ord", "p"});
+  const Tensor x = call.has("other")
+                       ? (call.input() - call.input("other")).to(call.dtype()).to(arithmetic_type(call.dtype()))
+                       : call.input();
+  return norm(call, x, call.axes("dim", x.rank()), call.has(order) ? call.real(order) : 2);
+}
+
+Tensor renorm(Call& call) {
+  const Tensor x = call.input();
+  const double limit = call.real("maxnorm");
+  only_if(call.real("p") > 0 && limit >= 0, "the norm or its limit is not positive");
+  std::vector<int> axes = count_to(x.rank());
+  std::erase(axes, call.axis("dim", x.rank()));
+  const Tensor size = norm(call, x, axes, call.real("p"));
+  return x * where(size > limit, limit / (size + 1e-7), 1).to(call.dtype()).to(x.dtype());
+}
+
+Tensor pairwise_distances(Call& call) {
+  const Tensor a = call.input("x1");
+  const Tensor b = call.input("x2");
+  // PyTorch takes Euclidean distances between many points from a matrix product, with other rounding.
+  const int64_t mode = call.has("compute_mode") ? call.integer("compute_mode") : 0;
+  const bool few = provably_le(a.size(a.rank() - 2), 25) && provably_le(b.size(b.rank() - 2), 25);
+  only_if(call.real("p") != 2 || mode == 2 || (mode == 0 && few), "it is a matrix product");
+  only_if(call.real("p") >= 0 && provably_le(1, a.size(a.rank() - 1)), "the norm is not defined");
+  const Tensor offsets = a.unsqueeze(a.rank() - 1) - b.unsqueeze(b.rank() - 2);
+  return norm(call, offsets, {offsets.rank() - 1}, call.real("p"));
 }
 
 Tensor log_sum_exp(Call& call) {
@@ -114,7 +141,13 @@ void add_reduction_rules(Rules& rules) {
   });
   rules.add({"var", "var_mean"}, [](Call& c) { return variance(c, false); });
   rules.add({"std", "std_mean"}, [](Call& c) { return variance(c, true); });
-  rules.add({"linalg_vector_norm"}, vector_norm);
+  rules.add({"linalg_vector_norm", "norm", "dist"}, vector_norm);
+  rules.add({"renorm"}, renorm);
+  rules.add({"_cdist_forward"}, pairwise_distances);
+  rules.add({"trace"}, [](Call& c) {
+    const Tensor x = c.input();
+    return x.view({{0, {1}}, {0, {1}}}, {min(x.size(0), x.size(1))}).sum({0});
+  });
   rules.add({"logsumexp"}, log_sum_exp);
   rules.add({"cumsum"}, [](Call& c) { return scan(c, Op::add); });
   rules.add({"cumprod"}, [](Call& c) { return scan(c, Op::mul); });

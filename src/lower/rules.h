@@ -41,6 +41,7 @@ void add_reduction_rules(Rules& rules);
 void add_normalization_rules(Rules& rules);
 void add_pooling_rules(Rules& rules);
 void add_embedding_bag_rules(Rules& rules);
+void add_product_rules(Rules& rules);
 void add_loss_rules(Rules& rules);
 
 }  // namespace axfuse

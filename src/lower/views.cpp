@@ -141,6 +141,11 @@ void add_view_rules(Rules& rules) {
     add_view(rules, name, split);
   }
   rules.add({"as_strided"}, as_strided);
+  rules.add({"narrow_copy"}, [](Call& c) {
+    const Tensor x = c.tensor();
+    const int axis = c.axis("dim", x.rank());
+    return x.slice(axis, from_front(c.size("start"), x.size(axis)), c.size("length"));
+  });
   rules.add({"flip"}, flip);
   rules.add({"repeat"}, repeat);
   rules.add({"pixel_shuffle"}, [](Call& c) { return shuffle_pixels(c, c.size("upscale_factor"), true); });

@@ -169,13 +169,15 @@ def main():
     parser.add_argument("--only", default="", help="regular expression over `operator/mode`")
     parser.add_argument("--samples", type=int, default=8, help="how many of each operator's samples to run")
     parser.add_argument("--table", type=Path, help="rewrite the lists of operators in this page")
+    parser.add_argument("--slice", default="0/1", help="K/N runs the K-th of N parts, which are chosen at random")
     args = parser.parse_args()
+    part, parts = map(int, args.slice.split("/"))
     faulthandler.enable()
     warnings.simplefilter("ignore")
     counts, status = collections.Counter(), {}
     for op, mode in itertools.product(op_db, MODES):
         label = f"{name_of(op)}/{str(mode).removeprefix('torch.')}"
-        if not re.search(args.only, label):
+        if not re.search(args.only, label) or random.Random(label).randrange(parts) != part:
             continue
         print(f"{label:70}", end="\r", file=sys.stderr)
         try:

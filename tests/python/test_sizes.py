@@ -69,6 +69,10 @@ def test_data_dependent_sizes_that_must_agree():
         compiled(x, position < 3, position > 2)
 
 
+def test_a_symbolic_size_that_is_one_broadcasts():
+    check(lambda x: x[1::2] * x, randn(3, 40), dynamic=True, exact=True)
+
+
 def test_python_numbers_that_change():
     def program(x, scale, shift):
         return x * scale + shift

@@ -1,0 +1,35 @@
+"""A gather and an add become one kernel, which the profiler shows by name."""
+
+import torch
+from timing import print_table
+
+
+def gather_add(x, indices, y):
+    return torch.add(torch.gather(x, 1, indices), y)
+
+
+def inputs(rows, width):
+    return torch.randn(rows, width), torch.randint(width, (rows, width // 2)), torch.randn(rows, width // 2)
+
+
+def main():
+    x, indices, y = inputs(128, 50)
+    fused = torch.compile(gather_add, backend="axfuse", dynamic=False, fullgraph=True)
+    torch.testing.assert_close(fused(x, indices, y), gather_add(x, indices, y), rtol=0, atol=0)
+    print("The result equals eager PyTorch's.")
+
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        for _ in range(100):
+            fused(x, indices, y)
+    work = [event for event in profile.key_averages() if event.key.startswith(("autofused_", "aten::"))]
+    print("\nKernels and operators in 100 profiled steps:")
+    for event in work:
+        print(f"  {event.key}: {event.count} calls, {event.cpu_time:.1f} microseconds each")
+    assert [event.key.startswith("autofused_") for event in work] == [True], "expected one fused kernel and no gather"
+
+    print_table(gather_add, {"128 x 50": (x, indices, y), "4096 x 1024": inputs(4096, 1024)})
+    print("Entering any torch.compile function takes longer than the small case does in eager mode.")
+
+
+if __name__ == "__main__":
+    main()

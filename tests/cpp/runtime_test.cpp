@@ -1,0 +1,127 @@
+#include <gtest/gtest.h>
+
+#include <filesystem>
+#include <fstream>
+
+#include "ir/support.h"
+#include "runtime/router.h"
+#include "target/cpu/object_cache.h"
+#include "test_graph.h"
+#include "test_host.h"
+
+namespace axfuse::testing {
+namespace {
+
+constexpr int workers = 64;
+constexpr int64_t rows = 100'000;
+constexpr int64_t sources = 640'000;
+
+/// Runs the workers one after another, and counts the positions that each writes.
+class CountingHost : public TestHost {
+ public:
+  explicit CountingHost(const std::vector<int32_t>& positions) : TestHost(workers, false), positions_(positions) {}
+
+  void run_workers(int count, WorkerFunction work) override {
+    for (int worker = 0; worker < count; ++worker) {
+      const auto before = std::ranges::count(positions_, -1);
+      work(worker);
+      most_written = std::max(most_written, before - std::ranges::count(positions_, -1));
+    }
+  }
+
+  int64_t most_written = 0;
+
+ private:
+  const std::vector<int32_t>& positions_;
+};
+
+void expect_even_work(const std::function<int64_t(int64_t position, double uniform)>& index_at, double imbalance) {
+  TestGraph random;
+  std::vector<int64_t> indices(sources);
+  for (int64_t k = 0; k < sources; ++k) indices[k] = index_at(k, static_cast<double>(random.draw(0, 999'999)) / 1e6);
+  std::vector<int32_t> positions(sources, -1);
+  CountingHost host(positions);
+  const IndexVector vector{indices.data(), DType::int64, 1, sources, false, positions.data()};
+  const RoutedTiles tiles = route({&vector, 1}, {rows, rows, workers}, workers, host);
+
+  EXPECT_EQ(host.most_written, sources / workers);
+  const std::vector<int64_t>& starts = tiles.starts[0];
+  EXPECT_EQ(starts.back(), sources);
+  for (size_t tile = 0; tile + 1 < starts.size(); ++tile) {
+    const std::span<const int32_t> own(positions.begin() + starts[tile], positions.begin() + starts[tile + 1]);
+    EXPECT_LE(own.size(), imbalance * sources / workers);
+    EXPECT_EQ(std::ranges::adjacent_find(own, std::greater_equal()), own.end());
+    for (const int32_t position : own) {
+      ASSERT_GE(indices[position], tiles.borders[tile]);
+      ASSERT_LT(indices[position], tiles.borders[tile + 1]);
+    }
+  }
+}
+
+TEST(Router, GivesEachOf64WorkersItsShareOfRandomIndices) {
+  expect_even_work([](int64_t, double uniform) { return static_cast<int64_t>(uniform * rows); }, 1.1);
+}
+
+TEST(Router, GivesEachOf64WorkersItsShareOfSortedIndices) {
+  expect_even_work([](int64_t position, double) { return position * rows / sources; }, 1.1);
+}
+
+TEST(Router, FollowsASkewedDistribution) {
+  expect_even_work([](int64_t, double uniform) { return static_cast<int64_t>(uniform * uniform * rows); }, 1.5);
+}
+
+TEST(Router, KeepsTilesWithinTheirCapacityAndForcesBadIndices) {
+  const std::vector<int32_t> indices = {9, -1, 2, 77, -99, 2};
+  std::vector<int32_t> positions(indices.size());
+  TestHost host(2, false);
+  const IndexVector vector{indices.data(), DType::int32, 1, 6, true, positions.data()};
+  const RoutedTiles tiles = route({&vector, 1}, {10, 4, 1}, 2, host);
+  EXPECT_EQ(tiles.borders, std::vector<int64_t>({0, 4, 8, 10}));
+  EXPECT_EQ(tiles.starts[0], std::vector<int64_t>({0, 2, 2, 6}));
+  EXPECT_EQ(positions, std::vector<int32_t>({2, 5, 0, 1, 3, 4}));
+}
+
+class Cache : public ::testing::Test {
+ protected:
+  void TearDown() override { std::filesystem::remove_all(folder); }
+  [[nodiscard]] std::filesystem::path entry(const std::string& key) const { return folder / ("llvmcache-" + key); }
+
+  std::filesystem::path folder = std::filesystem::temp_directory_path() / fmt::format("axfuse-test-{}", getpid());
+  std::string first = cpu::ObjectCache::key_of("first");
+  std::string second = cpu::ObjectCache::key_of("second");
+};
+
+TEST_F(Cache, ReturnsOnlyWhatWasWrittenUnderThatKey) {
+  const cpu::ObjectCache cache(folder);
+  cache.write(first, "object");
+  EXPECT_EQ(cache.read(first), "object");
+  std::filesystem::copy(entry(first), entry(second));
+  EXPECT_EQ(cache.read(second), std::nullopt);
+  for (const size_t size : {37, 5, 0}) {
+    std::filesystem::resize_file(entry(first), size);
+    EXPECT_EQ(cache.read(first), std::nullopt);
+  }
+}
+
+TEST_F(Cache, IgnoresAFolderThatOthersCanWriteTo) {
+  cpu::ObjectCache(folder).write(first, "object");
+  std::filesystem::permissions(folder, std::filesystem::perms::others_write, std::filesystem::perm_options::add);
+  EXPECT_EQ(cpu::ObjectCache(folder).read(first), std::nullopt);
+}
+
+TEST_F(Cache, WorksWithoutAFolderItCanMake) {
+  std::ofstream(folder) << "a file is in the way";
+  const cpu::ObjectCache cache(folder / "below");
+  cache.write(first, "object");
+  EXPECT_EQ(cache.read(first), std::nullopt);
+}
+
+TEST_F(Cache, StaysWithinItsLimit) {
+  const cpu::ObjectCache cache(folder, 1500);
+  for (const std::string& key : {first, second}) cache.write(key, std::string(1000, 'x'));
+  cache.prune();
+  EXPECT_NE(cache.read(first).has_value(), cache.read(second).has_value());
+}
+
+}  // namespace
+}  // namespace axfuse::testing

@@ -1,0 +1,174 @@
+"""Gathers, scatters, splits and cats."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+import torch.nn.functional as F
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from support import DTYPES, assert_close, check, sample
+from torch import randint, randn
+
+REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
+DISTRIBUTIONS = {
+    "random": lambda bins, count: randint(bins, (count,)),
+    "sorted": lambda bins, count: randint(bins, (count,)).sort().values,
+    "skewed": lambda bins, count: (torch.rand(count) ** 8 * bins).long(),
+    "equal": lambda bins, count: torch.full((count,), bins // 2),
+}
+
+
+def whole(*shape):
+    """Sums of these are exact in any order."""
+    return randint(-4, 5, shape).float()
+
+
+@pytest.mark.parametrize("dtype", DTYPES, ids=str)
+def test_every_reduction_in_every_type(dtype):
+    reductions = [name for name in REDUCTIONS if name != "mean" or dtype is not torch.bool]
+
+    def program(base, index, source):
+        return [
+            base.scatter_reduce(1, index, source, name, include_self=own)
+            for name in reductions
+            for own in (True, False)
+        ]
+
+    source = sample(dtype, 5, 12, 20)
+    if dtype.is_floating_point:
+        source[1, 2, 3] = torch.nan
+    check(program, sample(dtype, 4, 7, 19), randint(6, (3, 9, 19)), source)
+
+
+@pytest.mark.filterwarnings("ignore:index_reduce")
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_slices_along_any_axis(axis):
+    def program(x, index, source):
+        reduced = [x.index_reduce(axis, index, source, name, include_self=False) for name in REDUCTIONS[1:]]
+        unique = torch.tensor([4, 0, 2])
+        written = x.index_copy(axis, unique, source.narrow(axis, 0, 3)), x.index_fill(axis, unique - 3, 2)
+        return reduced, written, x.index_add(axis, index, source, alpha=2), x.index_select(axis, index.int())
+
+    check(program, whole(6, 6, 6), randint(5, (9,)), whole(6, 6, 9).movedim(2, axis), exact=True)
+
+
+def test_advanced_indexing():
+    def program(x, i, j, values):
+        reads = x[i, :, j], x[:, i, j], x[i[:, 0]], x[..., j], x[i, 2]
+        return reads, x.index_put((i, j), values, accumulate=True), x.index_put((x > 0,), torch.tensor(5.0))
+
+    check(program, whole(5, 6, 7), randint(-5, 5, (4, 1)), randint(-6, 6, (3,)), whole(3, 7), exact=True)
+
+
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+@pytest.mark.parametrize(
+    ("bins", "count", "width"),
+    [(3, 90_000, 1), (2_000_000, 90_000, 1), (9000, 40_000, 5), (9000, 20_000, 70), (300, 900, 1024)],
+)
+def test_gather_scale_scatter_is_one_pass(distribution, bins, count, width):
+    def program(x, src, dst, weight):
+        return torch.zeros_like(x).index_add(0, dst, x[src] * weight[:, None]).relu()
+
+    torch.set_num_threads(5)
+    inputs = whole(bins, width), randint(bins, (count,)), DISTRIBUTIONS[distribution](bins, count), whole(count)
+    report = check(program, *inputs, exact=True)
+    assert any({"index", "mul", "index_add"} <= set(kernel.operators) for kernel in report.kernels)
+
+
+def test_a_routed_scatter_adds_in_eager_order():
+    check(
+        lambda x, dst, v: x.index_add(0, dst, v),
+        randn(20_000, 40),
+        randint(20_000, (100_000,)),
+        randn(100_000, 40),
+        exact=True,
+    )
+
+
+def test_gradients_of_indexing():
+    def program(table, x, ids, columns):
+        embedded = F.embedding(ids, table, padding_idx=3), F.embedding(ids, table, scale_grad_by_freq=True)
+        return (
+            embedded,
+            x[ids - 20],
+            x.gather(1, columns),
+            x.index_select(1, columns[0]),
+            x[2:9:3],
+            x[:, 4],
+            x.roll(2, 0),
+        )
+
+    inputs = (
+        randn(50, 24, requires_grad=True),
+        randn(50, 24, requires_grad=True),
+        randint(50, (6, 31)),
+        randint(24, (50, 9)),
+    )
+    check(program, *inputs)
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_embedding_bag(mode, dynamic):
+    def program(table, ids, offsets, weights):
+        return (
+            F.embedding_bag(ids, table, offsets[:-1], mode=mode),
+            F.embedding_bag(ids, table, offsets, mode=mode, include_last_offset=True, padding_idx=2),
+            F.embedding_bag(ids.view(-1, 8), table, mode=mode),
+            F.embedding_bag(ids, table, offsets[:-1], mode="sum", per_sample_weights=weights),
+        )
+
+    offsets = torch.cat([torch.tensor([0, 0]), randint(8000, (900,)).sort().values, torch.tensor([8000, 8000])])
+    check(program, randn(20, 75), randint(20, (8000,)), offsets, randn(8000), dynamic=dynamic)
+
+
+@pytest.mark.parametrize("offsets", [[1, 3], [0, 9], [0, 4, 2], [0, -(2**40)]])
+def test_embedding_bag_refuses_bad_offsets(offsets):
+    with pytest.raises(RuntimeError, match="offsets"):
+        torch.compile(F.embedding_bag, backend="axfuse")(randint(5, (6,)), randn(5, 3), torch.tensor(offsets))
+
+
+def test_assembling_operators():
+    def program(x, patch):
+        pads = F.pad(x, (2, -1, 0, 3), value=7), F.pad(x, (2, 3, 1, 1), "reflect"), F.pad(x, (1, 2, 3, 0), "replicate")
+        moved = x.roll((1, -4), (1, 2)), x.flip(0, 2), x.repeat(2, 1, 3), torch.stack(x.unbind(1), -1), x.cumsum(2)
+        written = x.slice_scatter(patch, 1, 1, 7, 2), x.select_scatter(patch[:, 0], 1, -2)
+        return pads, moved, written, torch.split_with_sizes_copy(x, [3, 0, 18], 2), torch.stack([x, -x], -1).flatten(-2)
+
+    check(program, whole(4, 9, 21), whole(4, 3, 21), exact=True)
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_pooling_and_its_gradient(layout):
+    def program(x, fixed):
+        averages = (
+            F.avg_pool2d(fixed, 3, 2, 1, True, False),
+            F.avg_pool2d(fixed, 2),
+            F.adaptive_avg_pool2d(fixed, (5, 2)),
+        )
+        return F.max_pool2d(x, 3, 2, 1, return_indices=True), F.max_pool2d(fixed, (5, 2), 1, (2, 1)), averages
+
+    x = whole(2, 9, 15, 22).contiguous(memory_format=layout)
+    check(program, x.clone().requires_grad_(), x)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.integers(0, 40), min_size=1, max_size=12), st.integers(0, 2), st.randoms(use_true_random=False))
+def test_split_then_cat_in_any_order(sizes, axis, random):
+    order = random.sample(range(len(sizes)), len(sizes))
+
+    def program(x):
+        pieces = x.split(sizes, axis)
+        return torch.cat([pieces[k] * k for k in order], axis).sum(-1)
+
+    torch.compiler.reset()
+    x = whole(5, 11, sum(sizes)).movedim(2, axis)
+    assert_close(torch.compile(program, backend="axfuse")(x), program(x), exact=True)
+
+
+def test_message_passing_allocates_nothing_of_edge_size():
+    command = [sys.executable, "bench/peak_memory.py", "--backends", "axfuse", "--scales", "1"]
+    (line,) = subprocess.check_output(command, text=True, cwd=f"{__file__.rpartition('/')[0]}/../..").splitlines()[1:]
+    assert float(line.split()[-1]) <= 1.25

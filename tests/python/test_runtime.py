@@ -1,0 +1,165 @@
+"""Threads, processes, memory and the kernel cache."""
+
+import gc
+import multiprocessing
+import os
+import resource
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from axfuse._backend import compiler_for
+from support import assert_close
+from torch import randn
+
+
+def normalize(x):
+    y = x.exp()
+    return y / y.sum(0)
+
+
+def test_many_threads_call_one_function():
+    compiled = torch.compile(normalize, backend="axfuse", dynamic=True)
+    inputs = [randn(900 + 100 * k, 600) for k in range(8)] * 5
+    compiled(inputs[0])
+    with ThreadPoolExecutor(8) as pool:
+        assert_close(list(pool.map(compiled, inputs)), [normalize(x) for x in inputs])
+
+
+def test_other_threads_run_during_a_kernel():
+    x = torch.zeros(30_000)
+    compiled = torch.compile(lambda t: (t[:, None] + t).tanh().sum(), backend="axfuse")
+    compiled(x)
+    interval = sys.getswitchinterval()
+    order, go = [], threading.Event()
+    other = threading.Thread(target=lambda: (go.wait(), order.append("other")))
+    other.start()
+    sys.setswitchinterval(1000)  # the lock now changes hands only when it is released
+    try:
+        go.set()
+        compiled(x)
+        order.append("kernel")
+    finally:
+        sys.setswitchinterval(interval)
+    other.join()
+    assert order == ["other", "kernel"]
+
+
+def test_a_signal_stops_a_program_between_kernels():
+    def program(x, finished):
+        for _ in range(6):
+            x = x + (x[:, None] + x).tanh().sum()
+        finished.add_(x.sum().isfinite())
+
+    compiled, x, finished = torch.compile(program, backend="axfuse"), torch.zeros(20_000), torch.zeros(())
+    compiled(x, finished)
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        with pytest.raises(KeyboardInterrupt):
+            compiled(x, finished)
+    finally:
+        signal.signal(signal.SIGALRM, previous)
+    assert finished == 1
+
+
+def test_data_loader_workers_run_and_compile():
+    compiled, data = torch.compile(normalize, backend="axfuse"), [randn(700, 300), randn(700, 300), randn(50)]
+    compiled(data[0])
+    loader = torch.utils.data.DataLoader(
+        data,
+        batch_size=None,
+        num_workers=2,
+        collate_fn=compiled,
+        multiprocessing_context=multiprocessing.get_context("fork"),
+    )
+    assert_close(list(loader), [normalize(x) for x in data])
+
+
+def test_dropping_a_function_frees_its_code():
+    def loaded():
+        torch.compiler.reset()
+        gc.collect()
+        return compiler_for(64).loaded_count
+
+    before = loaded()
+    scope = {}
+    exec("def program(x): return x.cosh() * 17.25", scope)
+    torch.compile(scope["program"], backend="axfuse")(randn(77))
+    assert compiler_for(64).loaded_count == before + 1
+    scope.clear()
+    assert loaded() == before
+
+
+def test_memory_is_flat_over_many_calls():
+    compiled, x = torch.compile(lambda t: normalize(t).sort().values[1:], backend="axfuse"), randn(8, 8)
+
+    def resident_after(calls):
+        for _ in range(calls):
+            compiled(x)
+        with open("/proc/self/statm") as pages:
+            return int(pages.read().split()[1]) * resource.getpagesize()
+
+    before = resident_after(1000)
+    assert resident_after(100_000) - before < 1 << 20
+
+
+HOLDERS = {
+    "tensor": lambda t: (t, lambda: t),
+    "view": lambda t: (view := t[1:], lambda: view),
+    "numpy": lambda t: (array := t.numpy(), lambda: torch.from_numpy(array)),
+    "storage": lambda t: (storage := t.untyped_storage(), lambda: torch.empty(0).set_(storage)),
+}
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_large_result_is_not_reused_while_anything_holds_it(holder):
+    compiled, x = torch.compile(lambda t: t + 1, backend="axfuse"), torch.zeros(1 << 20)
+    assert len({compiled(x).data_ptr() for _ in range(6)}) <= 2
+    _, read = HOLDERS[holder](compiled(x))
+    for _ in range(4):
+        compiled(x + 5)
+    assert (read() == 1).all()
+
+
+def test_a_large_result_is_an_ordinary_tensor():
+    compiled, x = torch.compile(lambda t: t + 1, backend="axfuse"), torch.zeros(1 << 20)
+    for _ in range(3):
+        compiled(x).resize_(1 << 21)
+        compiled(x).share_memory_()
+        with torch.inference_mode():
+            assert compiled(x).is_inference()
+        result = compiled(x).requires_grad_()
+        assert (result.is_inference(), result.is_shared(), result._version, result._base) == (False, False, 0, None)
+        assert result.untyped_storage().nbytes() == x.nbytes
+
+
+def start_compiling(cache, file_size_limit=-1):
+    """A process that prints how many functions it had to compile."""
+    script = (
+        "import resource, signal, torch; from axfuse._backend import compiler_for;"
+        f"signal.signal(signal.SIGXFSZ, signal.SIG_IGN); resource.setrlimit(resource.RLIMIT_FSIZE, ({file_size_limit}, -1));"
+        "x = torch.randn(9, 40); y = torch.compile(lambda t: t.softmax(1), backend='axfuse')(x);"
+        "torch.testing.assert_close(y, x.softmax(1)); print(compiler_for(64).compiled_count)"
+    )
+    return subprocess.Popen(
+        [sys.executable, "-c", script], env=os.environ | {"AXFUSE_CACHE_DIR": str(cache)}, stdout=subprocess.PIPE
+    )
+
+
+def compiled_by(process):
+    return int(process.communicate()[0])
+
+
+def test_processes_share_the_cache_and_survive_a_full_disk_and_damage(tmp_path):
+    functions = compiled_by(start_compiling(tmp_path, file_size_limit=100))
+    assert not list(tmp_path.glob("llvmcache-*"))
+    assert max(map(compiled_by, [start_compiling(tmp_path), start_compiling(tmp_path)])) > 0
+    entries = list(tmp_path.glob("llvmcache-*"))
+    assert len(entries) == functions > 1
+    entries[0].write_bytes(entries[0].read_bytes()[:-9])
+    assert compiled_by(start_compiling(tmp_path)) == 1

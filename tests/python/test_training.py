@@ -1,0 +1,102 @@
+"""Training: gradients, dropout, autocast, checkpointing, optimizers and several processes."""
+
+import copy
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import axfuse
+import pytest
+import torch
+import torch.nn.functional as F
+from support import assert_close, assert_same_run, check
+from torch import nn, randint, randn
+from torch.utils.checkpoint import checkpoint
+
+
+def trained(*shape):
+    return randn(shape, requires_grad=True)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_gradients_of_norms_and_losses(dynamic):
+    def program(x, gain, bias, labels):
+        y = F.gelu(F.layer_norm(x, (x.size(-1),), gain, bias)) + F.silu(F.group_norm(x.mT, 4, gain, bias)).mT
+        return F.cross_entropy(y.flatten(0, 1), labels.flatten(), ignore_index=3), F.rms_norm(
+            y, (x.size(-1),), gain
+        ).softmax(-1) * x
+
+    check(program, trained(9, 70, 96), trained(96), trained(96), randint(96, (9, 70)), dynamic=dynamic)
+
+
+def test_dropout_gives_eager_values_for_a_seed():
+    check(
+        lambda x: F.dropout(F.dropout(x.t(), 0.3).tanh(), 0.6) + torch.rand(40),
+        trained(40, 50),
+        fallbacks=["bernoulli", "rand"],
+    )
+
+
+def test_autocast():
+    def program(x, weight):
+        with torch.autocast("cpu"):
+            return F.gelu(F.linear(x, weight)).softmax(-1)
+
+    got, want = (
+        f(x, w)
+        for x, w in [(trained(64, 96), trained(80, 96))]
+        for f in (torch.compile(program, backend="axfuse"), program)
+    )
+    assert_close(got, want)
+
+
+def test_activation_checkpointing():
+    def program(x, weight):
+        return checkpoint(lambda t: F.dropout((t @ weight).sigmoid(), 0.2).square(), x, use_reentrant=False)
+
+    assert_same_run(torch.compile(program, backend="axfuse"), program, (trained(64, 96), trained(96, 80)))
+
+
+@pytest.mark.parametrize("optimizer", ["SGD", "AdamW", "RMSprop", "Adagrad"])
+def test_compiled_optimizers_with_clipping_are_fused(optimizer):
+    model = nn.Sequential(nn.Linear(30, 50), nn.LayerNorm(50), nn.Linear(50, 7))
+
+    def three_steps(wrap):
+        parameters = list(copy.deepcopy(model).parameters())
+        state = getattr(torch.optim, optimizer)(parameters, lr=0.01, weight_decay=0.1, foreach=True)
+
+        def update():
+            nn.utils.clip_grad_norm_(parameters, 1.0, foreach=True)
+            state.step()
+
+        torch.manual_seed(2)
+        step = wrap(update)
+        for _ in range(3):
+            for parameter in parameters:
+                parameter.grad = torch.randn_like(parameter)
+            step()
+        return [parameter.detach().clone() for parameter in parameters], update
+
+    got, update = three_steps(lambda f: torch.compile(f, backend="axfuse"))
+    assert_close(got, three_steps(lambda f: f)[0])
+    report = axfuse.explain(update)
+    assert report.kernels
+    assert not report.fallbacks
+
+
+def test_ddp_and_fsdp_on_two_ranks():
+    launcher = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    ]
+    script = Path(__file__).with_name("two_ranks.py")
+    result = subprocess.run(
+        [*launcher, script], env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}, capture_output=True, text=True, timeout=600
+    )
+    assert result.returncode == 0, result.stderr
+    assert result.stdout.count("gradients agree") == 4
