@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import platformdirs
+import torch
 from torch.fx import GraphModule
 
 from axfuse import _torch_private as private
@@ -52,12 +53,13 @@ def compile_dynamo_graph(
     def compile_inference(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
         compiled = compile_aten(graph)
         # PyTorch's operators need the wrapper to switch autograd and autocast off; kernels ignore both.
-        if not compiled.report.fallbacks and not private.needs_runtime_wrapper(graph, len(example_inputs)):
+        if not compiled.report.fallbacks and not private.needs_runtime_wrapper(graph, example_inputs):
             direct.append(compiled.executable)
         return compiled.executable
 
+    training = torch.is_grad_enabled() and any(getattr(given, "requires_grad", False) for given in example_inputs)
     wrapped = private.trace_through_autograd(
-        module, example_inputs, compile_training, compile_inference, decompositions()
+        module, example_inputs, compile_training, compile_inference, decompositions(training)
     )
     return direct[0].run_direct if direct else wrapped
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from axfuse import _torch_private as private
 
@@ -24,8 +25,17 @@ def _dropout(x: torch.Tensor, probability: float, train: bool | None) -> Any:
     return x * torch.where(keep, x.new_ones(()) / (1 - probability), 0), keep
 
 
+def _log_softmax(x: torch.Tensor, axis: int, half_to_float: bool) -> Any:
+    """In parts, so that the backward can recompute the result from two values for each row, and need not save it."""
+    if x.device.type != "cpu" or half_to_float or not x.is_contiguous() or statically_known_true(x.numel() == 0):
+        return NotImplemented
+    wide = x.to(torch.promote_types(x.dtype, torch.float32))
+    shifted = wide - wide.amax(axis, keepdim=True)
+    return (shifted - shifted.exp().sum(axis, keepdim=True).log()).to(x.dtype)
+
+
 @functools.cache
-def decompositions() -> dict[private.OpOverload, Callable[..., Any]]:
-    rearranging = [aten.rot90, aten.block_diag, aten.im2col, aten._chunk_cat, aten.mvlgamma]
-    unchecked = [aten._unsafe_masked_index, aten._unsafe_masked_index_put_accumulate]
-    return private.get_decompositions([*rearranging, *unchecked]) | {aten.native_dropout.default: _dropout}
+def decompositions(training: bool) -> dict[Any, Callable[..., Any]]:
+    rearranging = [aten.rot90, aten.block_diag, aten.im2col, aten.mvlgamma]
+    table = private.get_decompositions([*rearranging, *private.DECOMPOSED]) | {aten.native_dropout.default: _dropout}
+    return table | {private.LOG_SOFTMAX: _log_softmax} if training else table

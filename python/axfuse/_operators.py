@@ -102,7 +102,7 @@ class Operators:
         return lowered
 
 
-def _by_name(op: private.OpOverload, args: Any, kwargs: Any) -> dict[str, Any]:
+def _by_name(op: private.OpOverload, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
     parameters = private.schema_of(op).arguments
     defaults = {parameter.name: parameter.default_value for parameter in parameters}
     return defaults | {parameter.name: value for parameter, value in zip(parameters, args, strict=False)} | kwargs

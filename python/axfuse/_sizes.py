@@ -35,7 +35,7 @@ class Sizes:
     def of_all(self, sizes: Sequence[Dimension]) -> list[int | Size]:
         return [self.of(size) for size in sizes]
 
-    def define(self, sizes: Sequence[Dimension]) -> None:
+    def define(self, sizes: Sequence[object]) -> None:
         """Gives a symbol to each size that cannot be computed. The program reads it off the object that has it."""
         symbolic = [size for size in sizes if isinstance(size, torch.SymInt)]
         for size in sorted(symbolic, key=lambda size: not private.expression_of(size).is_Symbol):

@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import dataclasses
 import sys
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
+from unittest import mock
 
 import sympy
 import torch
@@ -14,8 +16,8 @@ import torch._dynamo.utils
 from torch._C._dynamo import guards
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch import partitioners
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput, PlainAOTOutput
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._guards import TracingContext
 from torch._ops import OpOverload
 from torch.fx import GraphModule, Node
@@ -23,8 +25,10 @@ from torch.utils._sympy import functions
 
 __all__ = ["OpOverload", "get_decompositions"]
 
+aten = torch.ops.aten
+
 # The extension reads these.
-empty_strided = guards._empty_strided_cpu
+empty_strided: Callable[..., torch.Tensor] = guards._empty_strided_cpu  # type: ignore[attr-defined]
 increment_versions = torch._C._increment_version
 PROFILER_STATE = vars(torch.autograd.profiler)
 PROFILER_FLAG = "_is_profiler_enabled"
@@ -38,8 +42,12 @@ def conformed(tensor: torch.Tensor, dtype: torch.dtype, strides: Sequence[int]) 
     return copy
 
 
-reinterpret = guards._reinterpret_tensor
+reinterpret: Callable[..., torch.Tensor] = guards._reinterpret_tensor  # type: ignore[attr-defined]
 """(tensor, sizes, strides, offset from the tensor's own) to a tensor over the same memory."""
+
+DECOMPOSED = (aten._chunk_cat, aten._unsafe_masked_index, aten._unsafe_masked_index_put_accumulate)
+
+LOG_SOFTMAX = aten._log_softmax.default
 
 FLOOR_DIVISIONS = (functions.FloorDiv,)
 REMAINDERS = (functions.Mod, functions.PythonMod, sympy.Mod)
@@ -79,6 +87,26 @@ def describe_expression(size: torch.SymInt, expression: sympy.Expr) -> tuple[int
     return hint, low, high
 
 
+def cut_forward_from_backward(*args: Any, **kwargs: Any) -> Any:
+    """PyTorch's minimum cut, told what fuses here. Its own lists name what is left after Inductor's decompositions."""
+    usual = partitioners.get_default_op_list()
+    views = [aten.detach, aten.transpose, aten.split_with_sizes]
+    cheap = [*views, aten.index_select, aten.embedding, aten.flip, aten.masked_fill]
+    consumers = [
+        *(aten.index_add, aten.scatter_add, aten.scatter_reduce, aten.index_put, aten.cat, aten.stack),
+        *(aten._softmax, aten._softmax_backward_data, aten._log_softmax_backward_data),
+        *(aten.nll_loss_forward, aten.nll_loss_backward, aten.nll_loss2d_forward, aten.nll_loss2d_backward),
+    ]
+    ours = dataclasses.replace(
+        usual,
+        view_ops=usual.view_ops.union(views),
+        recomputable_ops=usual.recomputable_ops.union(cheap),
+        fusible_ops=usual.fusible_ops.union(cheap, consumers),
+    )
+    with mock.patch.object(partitioners, "get_default_op_list", return_value=ours):
+        return partitioners.min_cut_rematerialization_partition(*args, **kwargs)
+
+
 GraphCompiler = Callable[[GraphModule, Sequence[Any]], Callable[..., Any]]
 
 
@@ -87,7 +115,7 @@ def trace_through_autograd(
     example_inputs: Sequence[Any],
     compile_training: GraphCompiler,
     compile_inference: GraphCompiler,
-    decompositions: Mapping[OpOverload, Callable[..., Any]],
+    decompositions: Mapping[Any, Callable[..., Any]],
 ) -> Callable[..., Any]:
     """The compilers return callables that take their inputs as one list."""
 
@@ -102,22 +130,25 @@ def trace_through_autograd(
     backend = aot_autograd(
         fw_compiler=boxed(compile_training),
         inference_compiler=boxed(compile_inference),
-        partition_fn=min_cut_rematerialization_partition,
+        partition_fn=cut_forward_from_backward,
         decompositions=decompositions,
         keep_inference_input_mutations=True,
     )
     return backend(module, example_inputs)
 
 
-def needs_runtime_wrapper(module: GraphModule, input_count: int) -> bool:
+def needs_runtime_wrapper(module: GraphModule, example_inputs: Sequence[Any]) -> bool:
     """Whether AOTAutograd does more around the inference graph now being compiled than pass values through."""
-    traced = TracingContext.get().fw_metadata
+    context = TracingContext.get()
+    traced = context.fw_metadata
     inputs = [node.meta.get("desc") for node in module.graph.find_nodes(op="placeholder")]
     outputs = module.graph.output_node().meta.get("desc")
     return bool(
         traced is None
+        or context.fakify_first_call
+        or any(isinstance(given, list | tuple | dict) for given in example_inputs)
         or outputs is None
-        or inputs != [PlainAOTInput(k) for k in range(input_count)]
+        or inputs != [PlainAOTInput(k) for k in range(len(example_inputs))]
         or list(outputs) != [PlainAOTOutput(k) for k in range(len(outputs))]
         or traced.num_mutated_inp_runtime_indices
         or any(info.mutates_data and info.mutations_hidden_from_autograd for info in traced.input_info)

@@ -12,6 +12,14 @@ constexpr size_t member_limit = 512;
 /// A link that carries less of the traffic than this does not justify coarser tiles.
 constexpr double negligible_share = 1.0 / 16;
 
+constexpr double growth_margin = 8;
+
+bool has_symbolic_size(const Group& group) {
+  return std::ranges::any_of(group.members, [](const Member& m) {
+    return !std::ranges::all_of(m.nest.axes, &Size::is_static, &Axis::extent);
+  });
+}
+
 double traffic(const std::vector<Stream>& streams) {
   double bytes = 0;
   for (const Stream& stream : streams) bytes += stream.bytes;
@@ -37,7 +45,8 @@ std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& 
   if (first.members.size() + second.members.size() > member_limit) return "the kernel has reached its size limit";
   Alignment alignment = align(first, second, buffers);
   const double work = first.work() + second.work();
-  if (work <= small_work) return FusionPlan(std::move(alignment.matches));
+  const bool may_grow = has_symbolic_size(first) || has_symbolic_size(second);
+  if (work <= small_work && !may_grow) return FusionPlan(std::move(alignment.matches));
   if (alignment.matches.empty()) return "they share no axis: each part of one needs the whole of the other";
 
   const std::vector<Stream> first_streams = first.streams();
@@ -48,7 +57,10 @@ std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& 
   const auto axes =
       transformed(count_to(length(alignment.matches)), [&](int k) { return Axis{k, alignment.matches[k].extent}; });
   const Grain grain = grain_of(axes, streams, work);
-  if (!grain.is_acceptable()) return "the axes they share give too few tiles, or tiles too large for the cache";
+  // Tiles of a fixed number grow with the symbolic sizes inside them.
+  const bool fixed_count = std::ranges::all_of(axes, &Size::is_static, &Axis::extent);
+  if (!Grain{work * (may_grow && fixed_count ? growth_margin : 1), grain.tiles}.is_acceptable())
+    return "the axes they share give too few tiles, or tiles too large for the cache";
 
   const double before = std::max(grain_of(first.shared, first_streams, first.work()).tile_work(),
                                  grain_of(second.shared, second_streams, second.work()).tile_work());

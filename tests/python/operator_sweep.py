@@ -17,8 +17,9 @@ import torch
 from axfuse._backend import compiler_for
 from axfuse._decompositions import decompositions
 from axfuse._graph import compile_graph
-from functorch.compile import aot_function, make_boxed_func, min_cut_rematerialization_partition, nop
-from support import TOLERANCE, tensors_in
+from axfuse._torch_private import cut_forward_from_backward
+from functorch.compile import aot_function, make_boxed_func, nop
+from support import assert_as_accurate, tensors_in
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
@@ -55,7 +56,7 @@ def call(function, tensors):
     return [*outputs, *gradients]
 
 
-def traced(function, reports=None):
+def traced(function, reports=None, training=False):
     """With a list for its reports, the compiled function; without, the one that PyTorch only traces."""
 
     def compiler(graph, _inputs):
@@ -68,26 +69,10 @@ def traced(function, reports=None):
     return aot_function(
         function,
         compiler,
-        decompositions=decompositions(),
-        partition_fn=min_cut_rematerialization_partition,
+        decompositions=decompositions(training),
+        partition_fn=cut_forward_from_backward,
         keep_inference_input_mutations=True,
     )
-
-
-def assert_as_accurate(got, want, precise):
-    """Within the type's tolerance of eager's result, or else no further from the float64 result than twice eager's."""
-    assert len(got) == len(want)
-    for k, (a, b) in enumerate(zip(got, want, strict=True)):
-        relative = TOLERANCE.get(b.dtype.to_real() if b.is_complex() else b.dtype, 0)
-        scale = b.detach().to_dense().abs().double().nan_to_num(0, 0, 0).mean().item() if relative and b.numel() else 0
-        try:
-            torch.testing.assert_close(a, b, rtol=relative, atol=relative * scale, equal_nan=True)
-        except AssertionError:
-            if not relative or a.shape != b.shape or a.dtype != b.dtype or not torch.equal(a.isnan(), b.isnan()):
-                raise
-            ours, theirs = ((t.double() - precise()[k]).abs().nan_to_num(0).max() for t in (a, b))
-            if ours > 2 * theirs + relative * scale:
-                raise
 
 
 def check_sample(op, sample):
@@ -115,7 +100,7 @@ def check_sample(op, sample):
     except Exception:
         return "untraceable"
     try:
-        verify(traced(function, reports))
+        verify(traced(function, reports, any(t.requires_grad for t in tensors)))
     except Exception as error:
         try:
             verify(traced(function))

@@ -39,6 +39,19 @@ def assert_close(got, want, exact=False):
         torch.testing.assert_close(a, b, rtol=relative, atol=relative * scale, equal_nan=True)
 
 
+def assert_as_accurate(got, want, precise):
+    """As `assert_close`, or else no further from the float64 results, `precise()`, than twice as far as eager's are."""
+    for k, (a, b) in enumerate(zip(tensors_in(got), tensors_in(want), strict=True)):
+        try:
+            assert_close(a, b)
+        except AssertionError:
+            if not b.is_floating_point() or (a.shape, a.dtype) != (b.shape, b.dtype) or (a.isnan() != b.isnan()).any():
+                raise
+            ours, theirs = ((t.double() - tensors_in(precise())[k]).abs().nan_to_num(0).max() for t in (a, b))
+            if ours > 2 * theirs:
+                raise
+
+
 def layout_of(outputs, inputs):
     """The strides of each output, and which other tensors it shares memory with."""
     outputs = [t for t in tensors_in(outputs) if t.layout == torch.strided and t.numel()]
@@ -62,15 +75,27 @@ def run(function, inputs):
     return outputs, inputs, [t.grad for t in tensors_in(inputs) if t.requires_grad]
 
 
-def assert_same_run(compiled, function, inputs, exact=False):
+def in_float64(value):
+    if torch.is_tensor(value) and value.is_floating_point():
+        return value.detach().double().requires_grad_(value.requires_grad)
+    return value
+
+
+def assert_same_run(compiled, function, inputs, exact=False, cancels=False):
+    """Where terms cancel, eager mode's own rounding exceeds the tolerance, and float64 has to judge both."""
     want, got = run(function, inputs), run(compiled, inputs)
-    assert_close(got, want, exact)
+    if cancels:
+        assert_as_accurate(got, want, lambda: run(function, list(map(in_float64, inputs))))
+    else:
+        assert_close(got, want, exact)
     assert layout_of(*got[:2]) == layout_of(*want[:2]), "strides or aliasing differ"
 
 
-def check(function, *inputs, exact=False, kernels=None, fallbacks=(), **options):
+def check(function, *inputs, exact=False, cancels=False, kernels=None, fallbacks=(), **options):
     """Asserts eager's values, gradients, strides and aliasing, and that only `fallbacks` are left to PyTorch."""
-    assert_same_run(torch.compile(function, backend="axfuse", fullgraph=True, **options), function, inputs, exact)
+    assert_same_run(
+        torch.compile(function, backend="axfuse", fullgraph=True, **options), function, inputs, exact, cancels
+    )
     report = axfuse.explain(function, *copy.deepcopy(inputs))
     if fallbacks is not None:
         assert {fallback.operator.split(".")[1] for fallback in report.fallbacks} == set(fallbacks), report

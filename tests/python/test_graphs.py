@@ -4,7 +4,7 @@ import axfuse
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_close, assert_same_run, check, run, tensors_in
+from support import assert_close, assert_same_run, check
 from torch import nn, randint, randn
 
 
@@ -95,12 +95,7 @@ def test_batch_norm_and_its_statistics(training, layout):
 
     x = (randn(6, 20, 17, 19) + 2).contiguous(memory_format=layout).requires_grad_()
     inputs = x, randn(20, requires_grad=True), randn(20, requires_grad=True), randn(20), torch.rand(20) + 0.5
-    # Eager mode sums channels-last statistics in one float32, so the reference is its float64 result.
-    want = run(program, [t.detach().double().requires_grad_(t.requires_grad) for t in inputs])
-    got = run(torch.compile(program, backend="axfuse"), inputs)
-    assert_close(got, [t.float() for t in tensors_in(want)])
-    assert got[0].stride() == x.stride()
-    assert not axfuse.explain(program, *inputs).fallbacks
+    check(program, *inputs, cancels=True)
 
 
 @pytest.mark.parametrize("sign", [1, -1])

@@ -141,8 +141,8 @@ def test_a_large_result_is_an_ordinary_tensor():
 def start_compiling(cache, file_size_limit=-1):
     """A process that prints how many functions it had to compile."""
     script = (
-        "import resource, signal, torch; from axfuse._backend import compiler_for;"
-        f"signal.signal(signal.SIGXFSZ, signal.SIG_IGN); resource.setrlimit(resource.RLIMIT_FSIZE, ({file_size_limit}, -1));"
+        "import resource, torch; from axfuse._backend import compiler_for;"
+        f"resource.setrlimit(resource.RLIMIT_FSIZE, ({file_size_limit}, -1));"
         "x = torch.randn(9, 40); y = torch.compile(lambda t: t.softmax(1), backend='axfuse')(x);"
         "torch.testing.assert_close(y, x.softmax(1)); print(compiler_for(64).compiled_count)"
     )

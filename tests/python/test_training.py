@@ -27,7 +27,28 @@ def test_gradients_of_norms_and_losses(dynamic):
             y, (x.size(-1),), gain
         ).softmax(-1) * x
 
-    check(program, trained(9, 70, 96), trained(96), trained(96), randint(96, (9, 70)), dynamic=dynamic)
+    check(program, trained(9, 70, 96), trained(96), trained(96), randint(96, (9, 70)), cancels=True, dynamic=dynamic)
+
+
+def saved_bytes(program, *inputs):
+    """The memory that the forward leaves for the backward, beyond the inputs."""
+    sizes = {}
+
+    def record(t):
+        sizes[t.untyped_storage().data_ptr()] = t.untyped_storage().nbytes()
+        return t
+
+    with torch.autograd.graph.saved_tensors_hooks(record, lambda t: t):
+        torch.compile(program, backend="axfuse")(*inputs)
+    return sum(size for address, size in sizes.items() if address not in {t.data_ptr() for t in inputs})
+
+
+def test_cheap_values_are_recomputed_and_not_saved():
+    def attend(x, weight, src, dst):
+        return torch.zeros_like(x).index_add(0, dst, x.index_select(0, src).tanh() * weight[:, None])
+
+    assert saved_bytes(attend, trained(100, 64), trained(5000), randint(100, (5000,)), randint(100, (5000,))) == 0
+    assert saved_bytes(F.cross_entropy, trained(100, 999), randint(999, (100,))) <= 100 * 3 * 4
 
 
 def test_dropout_gives_eager_values_for_a_seed():

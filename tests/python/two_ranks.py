@@ -7,10 +7,15 @@ from torch import nn
 from torch.distributed.fsdp import fully_shard
 
 
+class Residual(nn.Sequential):
+    def forward(self, x):
+        return x + super().forward(x)
+
+
 def gradients(strategy, wrap):
     torch.manual_seed(0)
-    blocks = [nn.Sequential(nn.Linear(600, 600), nn.LayerNorm(600), nn.GELU()) for _ in range(2)]
-    model = nn.Sequential(*blocks)
+    blocks = [Residual(nn.Linear(600, 600), nn.LayerNorm(600), nn.GELU()) for _ in range(2)]
+    model = Residual(*blocks)
     if strategy == "ddp":
         forward = wrap(nn.parallel.DistributedDataParallel(model, bucket_cap_mb=1))
     else:
@@ -21,8 +26,10 @@ def gradients(strategy, wrap):
     torch.manual_seed(dist.get_rank())
     with torch.profiler.profile() as profile:
         forward(torch.randn(32, 600)).square().mean().backward()
+    with torch.no_grad():
+        evaluated = forward(torch.randn(32, 600))
     fused = any(event.key.startswith("autofused_") for event in profile.key_averages())
-    return [p.grad if strategy == "ddp" else p.grad.full_tensor() for p in model.parameters()], fused
+    return [p.grad if strategy == "ddp" else p.grad.full_tensor() for p in model.parameters()] + [evaluated], fused
 
 
 if __name__ == "__main__":
