@@ -90,6 +90,15 @@ class Linker {
       }
     }
     verify_what_is_known();
+    if (program_.written_inputs.empty()) return;
+    // Nothing guards that inputs which were apart when they were traced still are.
+    Program::Isolate isolate;
+    for (const NodeId id : program_.inputs) {
+      if (graph_[id].host_value()->kind != HostValue::Kind::tensor) continue;
+      const Buffer& buffer = loops_.buffers[buffer_of_[id]];
+      isolate.inputs.push_back({id, buffer_of_[id], buffer.dtype, buffer.strides, span_in_bytes(buffer), written[id]});
+    }
+    program_.steps.emplace_back(std::move(isolate));
   }
 
   void receive(NodeId id, std::string name, bool written) {
@@ -98,7 +107,9 @@ class Linker {
     const BufferId buffer = buffer_of_[id];
     if (held.kind == HostValue::Kind::opaque) return;
     // A view that the host takes of a result relies on its strides, as a kernel does.
-    const bool addressed = buffer_last_use_[buffer] >= 0 || held.viewed;
+    const bool addressed =
+        buffer_last_use_[buffer] >= 0 || held.viewed ||
+        (node.is<Input>() && held.kind == HostValue::Kind::tensor && !program_.written_inputs.empty());
     Program::Receive step{id, addressed ? buffer : -1, held, node.dtype, node.shape, {}, written, std::move(name)};
     Shape sizes = held.kind == HostValue::Kind::integer ? Shape{held.value} : node.shape;
     sizes.insert(sizes.end(), held.strides.begin(), held.strides.end());
@@ -119,7 +130,8 @@ class Linker {
       (assumption.left - assumption.right).collect_symbols(symbols);
       if (!std::ranges::all_of(symbols, [&](int symbol) { return defined_[symbol]; })) return false;
       program_.steps.emplace_back(
-          Program::Verify{assumption.left, assumption.right, describe(graph_.origins[assumption.origin])});
+          Program::Verify{assumption.left, assumption.right,
+                          describe(graph_.origins[assumption.origin]) + ": " + assumption.complaint, assumption.error});
       return true;
     });
   }

@@ -19,7 +19,7 @@ from axfuse._operators import NotLoweredError, Operators, is_view, name_of
 from axfuse._recycling import shared_recycler
 from axfuse._report import Fallback, Kernel, Refusal, Report
 from axfuse._sizes import UnknownSizeError
-from axfuse._values import TensorValue, Values
+from axfuse._values import Values
 
 aten = torch.ops.aten
 
@@ -50,7 +50,7 @@ class _Walker:
         self._compiler = compiler
         self._builder = Builder(compiler)
         self._values = Values(compiler, self._builder)
-        self._operators = Operators(self._builder, self._values)
+        self._operators = Operators(self._builder, self._values, module.graph)
         self._environment: dict[FxNode, Any] = {}
         self._fallbacks: dict[int, Fallback] = {}
         self._report = Report()
@@ -102,6 +102,8 @@ class _Walker:
         if node.target is operator.getitem and isinstance(args[0], list):
             return args[0][args[1]]
         if isinstance(traced := node.meta.get("val"), torch.SymInt) and not private.defines_sizes(node):
+            if not isinstance(node.target, private.OpOverload) and not self._values.sizes.is_exact(traced):
+                return self._call(node, node.target, args, kwargs, None, keep_opaque=True)
             with contextlib.suppress(UnknownSizeError):
                 return self._values.sizes.of(traced)
         if node.target is torch.ops.higher_order.cond:
@@ -130,7 +132,9 @@ class _Walker:
         self._report.extend(compiled.report)
         return compiled.executable
 
-    def _call(self, node: FxNode, function: Any, args: Any, kwargs: Any, reason: str | None) -> Any:
+    def _call(
+        self, node: FxNode, function: Any, args: Any, kwargs: Any, reason: str | None, keep_opaque: bool = False
+    ) -> Any:
         """Leaves a node to Python. With a reason, one that computes on tensors is reported as a fallback."""
         args, kwargs = self._values.for_pytorch(args), self._values.for_pytorch(kwargs)
         symbol_count = self._values.sizes.symbol_count
@@ -147,7 +151,7 @@ class _Walker:
                 self._fallbacks[call] = Fallback(str(node.target), reason, _location(node))
             return held
 
-        return self._values.receive(node.meta.get("val"), add)
+        return self._values.receive(None if keep_opaque else node.meta.get("val"), add)
 
     def _add_writes(self, writes: Sequence[FxNode]) -> None:
         """Every new value is computed before any input changes."""
@@ -155,10 +159,13 @@ class _Walker:
         for write in writes:
             self._begin(write)
             target, source = self._look_up(write.args[:2])
-            if isinstance(target, TensorValue) and isinstance(source, TensorValue):
-                (value,) = self._operators.lower_call("copy", {"src": source}, [target.traced])
+            try:
+                (value,) = self._operators.lower_call(
+                    "copy", {"src": source}, [write.all_input_nodes[0].meta.get("val")]
+                )
                 stores.append((write, target.node, self._builder.materialize(value.node)))
-            else:
+            except NotLoweredError as refusal:
+                self._report.fallbacks.append(Fallback(str(write.target), str(refusal), _location(write)))
                 others.append(self._values.for_pytorch((target, source)))
         for write, target, value in stores:
             self._begin(write)

@@ -4,7 +4,9 @@ import operator
 from typing import Any
 
 import torch
+from torch.fx import Graph
 from torch.fx import Node as FxNode
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from axfuse import _torch_private as private
 from axfuse._native import Builder, lowered_operators
@@ -33,7 +35,9 @@ def is_view(op: private.OpOverload) -> bool:
 
 
 class Operators:
-    def __init__(self, builder: Builder, values: Values) -> None:
+    def __init__(self, builder: Builder, values: Values, graph: Graph) -> None:
+        names = (name_of(node.target) for node in graph.nodes if isinstance(node.target, private.OpOverload))
+        self._addresses_storage = any(name.startswith("as_strided") for name in names)
         self._builder = builder
         self._values = values
 
@@ -78,6 +82,10 @@ class Operators:
                 raise NotLoweredError("the view changes the type")
         elif 0 not in shape and any(stride == 0 and size != 1 for size, stride in zip(shape, strides, strict=True)):
             raise NotLoweredError("the result's elements overlap")
+        elif self._addresses_storage and not statically_known_true(
+            result.untyped_storage().nbytes() == result.numel() * result.itemsize
+        ):
+            raise NotLoweredError("`as_strided` may read the storage around the result")
         return result.dtype, shape
 
     def _whole_storage(self, base: TensorValue, arguments: dict[str, Any], result: torch.Tensor) -> dict[str, Any]:

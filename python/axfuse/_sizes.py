@@ -14,6 +14,7 @@ Dimension = int | torch.SymInt
 
 # What costs assume of a size that depends on the data and has no upper bound.
 _UNKNOWN_SIZE_HINT = 1 << 16
+_MODEST_FACTOR = 1 << 20
 
 
 class UnknownSizeError(Exception):
@@ -24,6 +25,7 @@ class Sizes:
     def __init__(self, builder: Builder) -> None:
         self._builder = builder
         self._known: dict[sympy.Expr, Size] = {}
+        self._of_tensors: set[sympy.Symbol] = set()
         self.symbol_count = 0
 
     def of(self, size: Dimension) -> int | Size:
@@ -34,6 +36,31 @@ class Sizes:
 
     def of_all(self, sizes: Sequence[Dimension]) -> list[int | Size]:
         return [self.of(size) for size in sizes]
+
+    def is_exact(self, number: torch.SymInt) -> bool:
+        """Whether int64 gives Python's result: nothing divides by zero, and only tensor sizes are multiplied."""
+
+        def at_least(expression: sympy.Expr, bound: int) -> bool:
+            return (private.describe_expression(number, expression)[1] or 0) >= bound
+
+        def is_modest(factor: sympy.Expr) -> bool:
+            if factor.is_Integer:
+                return abs(int(factor)) < _MODEST_FACTOR
+            return all(symbol in self._of_tensors or at_least(symbol, 2) for symbol in factor.free_symbols)
+
+        def is_safe(part: sympy.Expr) -> bool:
+            if isinstance(part, private.FLOOR_DIVISIONS + private.REMAINDERS):
+                return bool(part.args[1].is_Integer) or at_least(part.args[1], 1)
+            is_product = (part.is_Mul and not (-part).is_Symbol) or part.is_Pow
+            return not is_product or all(map(is_modest, part.args))
+
+        return all(map(is_safe, sympy.preorder_traversal(private.expression_of(number))))
+
+    def define_for_tensor(self, tensor: torch.Tensor) -> None:
+        sizes: list[Dimension] = [*tensor.shape, *tensor.stride()]
+        self.define(sizes)
+        for size in sizes:
+            self._of_tensors |= set() if isinstance(size, int) else private.expression_of(size).free_symbols
 
     def define(self, sizes: Sequence[object]) -> None:
         """Gives a symbol to each size that cannot be computed. The program reads it off the object that has it."""
@@ -46,11 +73,13 @@ class Sizes:
                 traced, low, high = private.describe_expression(size, expression)
                 if traced is None:
                     traced = high if high is not None and high < 1 << 31 else max(_UNKNOWN_SIZE_HINT, low or 0)
-                self._known[expression] = self._builder.symbol(traced, low)
+                self._known[expression] = self._builder.symbol(
+                    max(-1 << 40, min(traced, 1 << 40)), low and min(low, 1 << 40)
+                )
                 self.symbol_count += 1
 
     def _translate(self, expression: sympy.Expr) -> Size:
-        if expression.is_Integer:
+        if expression.is_Integer and abs(expression) < 1 << 63:
             return Size(int(expression))
         if expression not in self._known:
             self._known[expression] = self._combine(expression)

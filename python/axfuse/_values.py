@@ -46,7 +46,7 @@ class Values:
     def receive(self, traced: Any, add: Callable[[Any], Node]) -> Any:
         """The value of an object that PyTorch provides. `add` makes its node from its type."""
         if self.is_native(traced):
-            self.sizes.define([*traced.shape, *traced.stride()])
+            self.sizes.define_for_tensor(traced)
             node = add((traced.dtype, self.sizes.of_all(traced.shape), self.sizes.of_all(traced.stride())))
             return TensorValue(node, traced, held=node)
         if isinstance(traced, torch.SymInt):

@@ -52,7 +52,11 @@ class Executable::TorchHost final : public Host {
   }
 
   TensorView tensor(NodeId object) override { return torch_.view(objects_[object]); }
-  int64_t integer(NodeId object) override { return nb::cast<int64_t>(objects_[object]); }
+  int64_t integer(NodeId object) override {
+    const int64_t value = PyLong_AsLongLong(objects_[object].ptr());
+    if (value == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+    return value;
+  }
 
   void* allocate(NodeId object, DType dtype, std::span<const int64_t> sizes,
                  std::span<const int64_t> strides) override {

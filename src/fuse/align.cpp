@@ -110,7 +110,7 @@ void rename_axes(Group& group, const std::map<AxisId, AxisId>& names) {
 
 }  // namespace
 
-Alignment align(const Group& first, const Group& second, const std::vector<Buffer>& buffers) {
+Alignment align(const Group& first, const Group& second) {
   std::multimap<BufferId, const Access*> theirs;
   for (const Member& member : second.members) {
     for (const Access& access : member.accesses) theirs.emplace(access.buffer, &access);
@@ -120,7 +120,8 @@ Alignment align(const Group& first, const Group& second, const std::vector<Buffe
   for (const Member& member : first.members) {
     for (const Access& access : member.accesses) {
       for (auto [other, end] = theirs.equal_range(access.buffer); other != end; ++other) {
-        (conflict(access, *other->second, buffers) ? conflicts : common_reads).emplace_back(&access, other->second);
+        // Pieces of one buffer may be written in any order, but a tile must mean the same part of it to all of them.
+        (access.writes || other->second->writes ? conflicts : common_reads).emplace_back(&access, other->second);
       }
     }
   }

@@ -26,7 +26,7 @@ struct Alignment {
 
 /// Matches axes through the buffers that both groups touch, never by size or position, so equal sizes cannot be
 /// confused.
-[[nodiscard]] Alignment align(const Group& first, const Group& second, const std::vector<Buffer>& buffers);
+[[nodiscard]] Alignment align(const Group& first, const Group& second);
 
 /// Splits axes until each match is a whole axis, gives it one id in both groups, and makes those the shared axes.
 void refine(Group& first, Group& second, const std::vector<Match>& matches, Loops& loops);

@@ -40,10 +40,9 @@ void add_matched_streams(std::vector<Stream>& into, const std::vector<Stream>& s
 
 }  // namespace
 
-std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& second,
-                                               const std::vector<Buffer>& buffers) {
+std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& second) {
   if (first.members.size() + second.members.size() > member_limit) return "the kernel has reached its size limit";
-  Alignment alignment = align(first, second, buffers);
+  Alignment alignment = align(first, second);
   const double work = first.work() + second.work();
   const bool may_grow = has_symbolic_size(first) || has_symbolic_size(second);
   if (work <= small_work && !may_grow) return FusionPlan(std::move(alignment.matches));

@@ -28,7 +28,9 @@ struct HostCall {
 };
 
 /// Does nothing, and keeps the tasks before it out of the kernels of the tasks after it.
-struct Barrier {};
+struct Barrier {
+  const char* reason = "";
+};
 
 struct Task {
   std::variant<Nest, HostCall, Barrier> action;

@@ -87,7 +87,7 @@ std::optional<Member> merged(const Member& first, const Member& second, const st
     return std::nullopt;
   Group a = inner_loops(first, shared);
   Group b = inner_loops(second, shared);
-  refine(a, b, align(a, b, loops.buffers).matches, loops);
+  refine(a, b, align(a, b).matches, loops);
   const size_t matched = shared.size() + a.shared.size();
   if (a.members[0].nest.axes.size() != matched || b.members[0].nest.axes.size() != matched) return std::nullopt;
   std::optional<Nest> nest = concatenate(a.members[0].nest, b.members[0].nest, loops.buffers);

@@ -4,12 +4,26 @@
 
 namespace axfuse {
 
+namespace {
+
+// Past both of these, readers follow a barrier and not each writer, so the links stay linear in number.
+constexpr size_t direct_readers = 4;
+constexpr size_t direct_writers = 16;
+
+}  // namespace
+
 int Ordering::append(Task task, const std::vector<BufferId>& reads, const std::vector<BufferId>& writes) {
+  history_.resize(loops_.buffers.size());
+  for (const BufferId buffer : reads) {
+    History& history = history_[buffer];
+    if (history.readers.size() < direct_readers || history.writers.size() <= direct_writers) continue;
+    loops_.tasks.push_back({Barrier{"a value with many pieces and many readers is finished first"}, history.writers});
+    history.writers = {length(loops_.tasks) - 1};
+  }
   const int id = length(loops_.tasks);
   const auto follow = [&](const std::vector<int>& tasks) {
     task.after.insert(task.after.end(), tasks.begin(), tasks.end());
   };
-  history_.resize(loops_.buffers.size());
   for (const BufferId buffer : reads) {
     follow(history_[buffer].writers);
     history_[buffer].readers.push_back(id);
@@ -31,7 +45,9 @@ int Ordering::append(Task task, const std::vector<BufferId>& reads, const std::v
 int Ordering::barrier_before_writing_inputs() {
   if (!before_input_writes_.empty()) {
     before_input_writes_.push_back(last_barrier_);
-    last_barrier_ = append({Barrier{}, std::exchange(before_input_writes_, {})}, {}, {});
+    last_barrier_ =
+        append({Barrier{"an input is written only after all that could fail"}, std::exchange(before_input_writes_, {})},
+               {}, {});
   }
   return last_barrier_;
 }

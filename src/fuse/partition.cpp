@@ -69,7 +69,7 @@ class Partitioner {
       for (const int earlier : loops_.tasks[task].after) {
         const auto other = groups_.find(earlier);
         if (other == groups_.end()) continue;
-        links.push_back({earlier, task, align(other->second, group, loops_.buffers).saved_bytes, true});
+        links.push_back({earlier, task, align(other->second, group).saved_bytes, true});
       }
       for (const Access& access : member.accesses) {
         if (access.writes) continue;
@@ -95,7 +95,7 @@ class Partitioner {
       link.refusal = "they are too far apart in the program";
       return false;
     }
-    auto verdict = can_fuse(groups_.at(first), groups_.at(second), loops_.buffers);
+    auto verdict = can_fuse(groups_.at(first), groups_.at(second));
     if (auto* reason = std::get_if<std::string>(&verdict)) {
       link.refusal = std::move(*reason);
       return false;
@@ -114,7 +114,7 @@ class Partitioner {
   [[nodiscard]] const char* describe_obstacle(int task) const {
     return std::visit(Overloaded{[](const Nest&) { return "another kernel must run between them"; },
                                  [](const HostCall&) { return "a PyTorch operator must run between them"; },
-                                 [](const Barrier&) { return "an input is written only after all that could fail"; }},
+                                 [](const Barrier& barrier) { return barrier.reason; }},
                       loops_.tasks[task].action);
   }
 

@@ -11,6 +11,8 @@ namespace {
 constexpr double reading_cost = 3;  ///< of a value as large as the result
 constexpr double gather_cost = 4;   ///< on top of the read
 constexpr double storing_cost = 8;  ///< recomputation that costs more is replaced by a store
+constexpr double memory_cost = 48;  ///< the same where the value would leave the cache
+constexpr double cached_bytes = 2 << 20;
 constexpr double copied_code_limit = 256;
 constexpr int depth_limit = 96;  ///< bounds the recursion that builds a loop body
 
@@ -171,7 +173,14 @@ class StoragePlanner {
         const double repeats = evaluations / std::max(estimate(node.shape), 1.0) - 1;
         const double cost = costs[id].cost(node.dtype);
         const double copied_code = (length(uses_[id]) - 1) * std::max(cost, 2.0);
-        places_[id].stored = repeats * cost > storing_cost || copied_code > copied_code_limit;
+        // A scatter seldom shares a kernel with a value's other users, so storing it for one means going through
+        // memory.
+        const bool scattered = std::ranges::any_of(uses_[id], [&](const auto& entry) {
+          return graph_[entry.first.first].template is<Scatter>() && entry.first.second != 0;
+        });
+        const bool large = estimate(node.shape) * byte_size(node.dtype) > cached_bytes;
+        places_[id].stored =
+            repeats * cost > (scattered && large ? memory_cost : storing_cost) || copied_code > copied_code_limit;
       }
       for (int k = 0; k < length(node.operands); ++k) pass_uses_up(id, k);
     }

@@ -162,10 +162,12 @@ struct Origin {
   std::string location;  ///< `file:line`, or empty
 };
 
-/// Two sizes that the front end's guards make equal although they are spelled differently. Verified at run time.
+/// Two sizes that must be equal although they are spelled differently. It is verified at run time.
 struct Assumption {
   Size left, right;
   int origin = 0;
+  std::string complaint = "sizes must match";
+  ErrorKind error = ErrorKind::runtime;
 };
 
 /// Tensor operations in an order in which they can run.

@@ -94,79 +94,83 @@ void add_activation_rules(Rules& rules) {
   rules.add({"relu"}, [](Call& c) { return maximum(c.input(), 0); });
   rules.add({"threshold"},
             [](Call& c) { return where(c.input() <= c.parameter("threshold"), c.input("value"), c.input()); });
-  rules.add({"threshold_backward"},
-            [](Call& c) { return where(c.input() <= c.parameter("threshold"), 0, upstream(c)); });
-  rules.add({"leaky_relu"}, [](Call& c) {
+  rules.add_real({"threshold_backward"},
+                 [](Call& c) { return where(c.input() <= c.parameter("threshold"), 0, upstream(c)); });
+  rules.add_real({"leaky_relu"}, [](Call& c) {
     const Tensor x = c.input();
     return where(x > 0, x, x * c.parameter("negative_slope"));
   });
-  rules.add({"leaky_relu_backward"}, [](Call& c) {
+  rules.add_real({"leaky_relu_backward"}, [](Call& c) {
     only_if(!c.flag("self_is_result") || c.real("negative_slope") >= 0, "the result does not determine the input");
     return where(c.input() > 0, upstream(c), upstream(c) * c.parameter("negative_slope"));
   });
-  rules.add({"_prelu_kernel"}, [](Call& c) { return where(c.input() > 0, c.input(), c.input() * c.input("weight")); });
-  rules.add({"_prelu_kernel_backward"}, [](Call& c) {
+  rules.add_real({"_prelu_kernel"},
+                 [](Call& c) { return where(c.input() > 0, c.input(), c.input() * c.input("weight")); });
+  rules.add_real({"_prelu_kernel_backward"}, [](Call& c) {
     const Tensor x = c.widened();
     const Tensor grad = c.widened("grad_output");
     return Outputs{where(x > 0, grad, grad * c.widened("weight")), where(x > 0, 0, x * grad)};
   });
   rules.add({"hardtanh"}, [](Call& c) { return clamp(c.input(), c.input("min_val"), c.input("max_val")); });
-  rules.add({"hardtanh_backward"}, [](Call& c) {
+  rules.add_real({"hardtanh_backward"}, [](Call& c) {
     return where((c.input() <= c.parameter("min_val")) | (c.input() >= c.parameter("max_val")), 0, upstream(c));
   });
-  rules.add({"hardsigmoid"}, [](Call& c) { return clamp(c.input() + 3, 0, 6) / 6; });
-  rules.add({"hardsigmoid_backward"}, [](Call& c) { return where(abs(c.input()) < 3, upstream(c) * (1.0 / 6), 0); });
-  rules.add({"hardswish"}, [](Call& c) { return c.input() * clamp(c.input() + 3, 0, 6) / 6; });
-  rules.add({"hardswish_backward"}, [](Call& c) {
+  rules.add_real({"hardsigmoid"}, [](Call& c) { return clamp(c.input() + 3, 0, 6) / 6; });
+  rules.add_real({"hardsigmoid_backward"},
+                 [](Call& c) { return where(abs(c.input()) < 3, upstream(c) * (1.0 / 6), 0); });
+  rules.add_real({"hardswish"}, [](Call& c) { return c.input() * clamp(c.input() + 3, 0, 6) / 6; });
+  rules.add_real({"hardswish_backward"}, [](Call& c) {
     const Tensor x = c.input();
     return where(x <= -3, 0, where(x < 3, upstream(c) * (x / 3 + 0.5), upstream(c)));
   });
-  rules.add({"hardshrink"}, [](Call& c) { return where(within_lambda(c), 0, c.input()); });
-  rules.add({"softshrink"}, [](Call& c) {
+  rules.add_real({"hardshrink"}, [](Call& c) { return where(within_lambda(c), 0, c.input()); });
+  rules.add_real({"softshrink"}, [](Call& c) {
     only_if(c.real("lambd") >= 0, "lambda is negative");
     return where(within_lambda(c), c.input() * 0, c.input() - map(Op::copysign, {c.parameter("lambd"), c.input()}));
   });
-  rules.add({"hardshrink_backward", "softshrink_backward"},
-            [](Call& c) { return where(within_lambda(c), 0, c.input(c.spelling({"grad_output", "grad_out"}))); });
+  rules.add_real({"hardshrink_backward", "softshrink_backward"},
+                 [](Call& c) { return where(within_lambda(c), 0, c.input(c.spelling({"grad_output", "grad_out"}))); });
 
-  rules.add({"sigmoid"}, [](Call& c) { return sigmoid(c.input()); });
-  rules.add({"sigmoid_backward"}, [](Call& c) { return upstream(c) * (1 - c.input("output")) * c.input("output"); });
-  rules.add({"tanh_backward"}, [](Call& c) {
+  rules.add_real({"sigmoid"}, [](Call& c) { return sigmoid(c.input()); });
+  rules.add_real({"sigmoid_backward"},
+                 [](Call& c) { return upstream(c) * (1 - c.input("output")) * c.input("output"); });
+  rules.add_real({"tanh_backward"}, [](Call& c) {
     const Tensor y = c.input("output");
     return upstream(c) * multiply_add(-y, y, y.like(1.0));
   });
-  rules.add({"silu"}, [](Call& c) { return c.input() / (1 + exp(-c.input())); });
-  rules.add({"silu_backward"}, [](Call& c) {
+  rules.add_real({"silu"}, [](Call& c) { return c.input() / (1 + exp(-c.input())); });
+  rules.add_real({"silu_backward"}, [](Call& c) {
     const Tensor gate = sigmoid(c.input());
     return upstream(c) * gate * multiply_add(c.input(), 1 - gate, gate.like(1.0));
   });
-  rules.add({"gelu"}, gelu);
-  rules.add({"gelu_backward"}, gelu_backward);
-  rules.add({"elu"}, elu);
-  rules.add({"celu"}, celu);
-  rules.add({"elu_backward"}, elu_backward);
-  rules.add({"softplus"}, softplus);
-  rules.add({"softplus_backward"}, softplus_backward);
-  rules.add({"mish"}, [](Call& c) { return c.input() * tanh(log1p(exp(c.input()))); });
-  rules.add({"mish_backward"}, [](Call& c) {
+  rules.add_real({"gelu"}, gelu);
+  rules.add_real({"gelu_backward"}, gelu_backward);
+  rules.add_real({"elu"}, elu);
+  rules.add_real({"celu"}, celu);
+  rules.add_real({"elu_backward"}, elu_backward);
+  rules.add_real({"softplus"}, softplus);
+  rules.add_real({"softplus_backward"}, softplus_backward);
+  rules.add_real({"mish"}, [](Call& c) { return c.input() * tanh(log1p(exp(c.input()))); });
+  rules.add_real({"mish_backward"}, [](Call& c) {
     const Tensor x = c.input();
     const Tensor gate = tanh(log1p(exp(x)));
     return upstream(c) * (gate + x * sigmoid(x) * (1 - gate * gate));
   });
-  rules.add({"log_sigmoid_forward"}, [](Call& c) {
+  rules.add_real({"log_sigmoid_forward"}, [](Call& c) {
     const Tensor tail = exp(-abs(c.widened()));
     return Outputs{minimum(c.widened(), 0) - log1p(tail), tail};
   });
-  rules.add({"log_sigmoid_backward"}, [](Call& c) {
+  rules.add_real({"log_sigmoid_backward"}, [](Call& c) {
     const Tensor tail = c.input("buffer");
     return upstream(c) * where(c.input() < 0, 1 - tail / (1 + tail), tail / (1 + tail));
   });
-  rules.add({"glu"}, [](Call& c) {
+  rules.add_real({"glu"}, [](Call& c) {
     const auto [value, gate] = glu_halves(c);
     return value * gate;
   });
-  rules.add({"glu_backward"}, glu_backward);
-  rules.add({"native_dropout_backward"}, [](Call& c) { return upstream(c) * c.input("mask") * c.parameter("scale"); });
+  rules.add_real({"glu_backward"}, glu_backward);
+  rules.add_real({"native_dropout_backward"},
+                 [](Call& c) { return upstream(c) * c.input("mask") * c.parameter("scale"); });
 }
 
 }  // namespace axfuse

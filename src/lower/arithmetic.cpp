@@ -14,6 +14,10 @@ Tensor factor(Call& call) {
 }
 
 Tensor add_scaled(Call& call, std::string_view base, std::string_view scaled, bool subtract) {
+  for (const std::string_view name : {base, scaled}) {
+    only_if(!subtract || !call.is_tensor(name) || call.tensor(name).dtype() != DType::boolean,
+            "bool has no subtraction");
+  }
   const Tensor a = call.input(base);
   const Tensor b = call.input(scaled);
   if (call.static_number("alpha") == 1) return subtract ? a - b : a + b;
@@ -126,7 +130,7 @@ void add_arithmetic_rules(Rules& rules) {
   rules.add({"abs"}, [](Call& c) { return abs(c.input()); });
   rules.add({"sign", "sgn"}, [](Call& c) { return sign(c.input()); });
   rules.add({"fma"}, [](Call& c) { return multiply_add(c.input("a"), c.parameter("b"), c.input("c")); });
-  rules.add({"lerp"}, lerp);
+  rules.add_real({"lerp"}, lerp);
   rules.add({"addcmul"}, [](Call& c) {
     return multiply_add(c.parameter("value") * c.input("tensor1"), c.input("tensor2"), c.input());
   });
@@ -146,9 +150,8 @@ void add_arithmetic_rules(Rules& rules) {
   rules.add({"where"}, [](Call& c) {
     return where(c.operand("condition", DType::boolean), c.operand("self", c.dtype()), c.operand("other", c.dtype()));
   });
-  rules.add({"masked_fill"}, [](Call& c) {
-    return where(c.operand("mask", DType::boolean), c.operand("value", c.dtype()), c.tensor());
-  });
+  rules.add({"masked_fill"},
+            [](Call& c) { return where(c.operand("mask", DType::boolean), c.fill_value(), c.tensor()); });
 
   add_comparison(rules, "eq", Op::eq, false);
   add_comparison(rules, "ne", Op::ne, false);

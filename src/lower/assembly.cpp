@@ -27,7 +27,7 @@ Tensor pad(Call& call, const Shape& widths, Border border) {
     const Size& before = widths[2 * static_cast<size_t>(pair)];
     const Size& after = widths[2 * static_cast<size_t>(pair) + 1];
     const Size kept = x.size(axis) + min(before, 0) + min(after, 0);
-    only_if(kept.hint() >= 0, "more is cropped than there is");
+    call.expect_at_most(0, kept, "more is cropped than there is");
     x = concat({border(x, axis, max(before, 0), true), x.slice(axis, -min(before, 0), kept),
                 border(x, axis, max(after, 0), false)},
                axis);
@@ -43,14 +43,15 @@ Tensor constant_pad(Call& call) {
 }
 
 Tensor reflection_pad(Call& call) {
-  return pad(call, call.sizes("padding"), [](const Tensor& x, int axis, const Size& width, bool before) {
-    only_if(width.hint() < x.size(axis).hint(), "the padding is wider than the input");
+  return pad(call, call.sizes("padding"), [&](const Tensor& x, int axis, const Size& width, bool before) {
+    call.expect_at_most(width + 1, x.size(axis), "the padding is wider than the input");
     return x.slice(axis, before ? width : x.size(axis) - 2, width, -1);
   });
 }
 
 Tensor replication_pad(Call& call) {
-  return pad(call, call.sizes("padding"), [](const Tensor& x, int axis, const Size& width, bool before) {
+  return pad(call, call.sizes("padding"), [&](const Tensor& x, int axis, const Size& width, bool before) {
+    call.expect_at_most(1, x.size(axis), "there is no edge to repeat");
     return x.slice(axis, before ? 0 : x.size(axis) - 1, width, 0);
   });
 }
@@ -69,25 +70,26 @@ Tensor roll(Call& call) {
   return x.reshape(call.shape());
 }
 
-Tensor overlay(const Tensor& base, const Tensor& patch, IndexMap region) {
+using RegionOf = Region (*)(Call&, const Shape&);
+
+Tensor overlay(Call& call, const Tensor& base, const Tensor& patch, RegionOf region_of) {
+  const auto [map, shape] = region_of(call, base.shape());
+  // Tracing does not compare them.
+  call.expect_equal(patch.shape(), shape, "the source does not have the shape of the part that it replaces");
   if (patch.is_empty()) return base;
-  if (patch.shape() == base.shape() && region == identity_map(base.rank())) return patch;
-  return base.derive(Overlay{std::move(region)}, {base.id(), patch.to(base.dtype()).id()}, base.dtype(), base.shape());
+  if (patch.shape() == base.shape() && map == identity_map(base.rank())) return patch;
+  return base.derive(Overlay{map}, {base.id(), patch.to(base.dtype()).id()}, base.dtype(), base.shape());
 }
+
+Tensor zeros(Call& call) { return constant(call.site(), 0.0, call.dtype(), call.shape()); }
 
 /// A view's `_scatter` writes a patch into a copy of the base, and its `_backward` writes the gradient into zeros.
-void add_overlays(Rules& rules, const std::string& view, IndexMap (*region_of)(Call&, const Shape&)) {
-  rules.add({view + "_scatter"},
-            [=](Call& c) { return overlay(c.tensor(), c.tensor("src"), region_of(c, c.shape())); });
+void add_overlays(Rules& rules, const std::string& view, RegionOf region_of) {
+  rules.add({view + "_scatter"}, [=](Call& c) { return overlay(c, c.tensor(), c.tensor("src"), region_of); });
   rules.add({view + "_backward"}, [=](Call& c) {
     c.ignore({"input_sizes"});
-    return overlay(constant(c.site(), 0.0, c.dtype(), c.shape()), c.tensor("grad_output"), region_of(c, c.shape()));
+    return overlay(c, zeros(c), c.tensor("grad_output"), region_of);
   });
-}
-
-Tensor diag_embed(Call& call) {
-  return overlay(constant(call.site(), 0.0, call.dtype(), call.shape()), call.tensor(),
-                 diagonal_map(call, call.shape()));
 }
 
 }  // namespace
@@ -99,10 +101,10 @@ void add_assembly_rules(Rules& rules) {
   rules.add({"reflection_pad1d", "reflection_pad2d", "reflection_pad3d"}, reflection_pad);
   rules.add({"replication_pad1d", "replication_pad2d", "replication_pad3d"}, replication_pad);
   rules.add({"roll"}, roll);
-  add_overlays(rules, "slice", slice_map);
-  add_overlays(rules, "select", select_map);
-  add_overlays(rules, "diagonal", diagonal_map);
-  rules.add({"diag_embed"}, diag_embed);
+  add_overlays(rules, "slice", slice_region);
+  add_overlays(rules, "select", select_region);
+  add_overlays(rules, "diagonal", diagonal_region);
+  rules.add({"diag_embed"}, [](Call& c) { return overlay(c, zeros(c), c.tensor(), diagonal_region); });
 }
 
 }  // namespace axfuse

@@ -136,8 +136,23 @@ Tensor Call::operand(std::string_view name, DType dtype) {
     only_if(fits(*literal, dtype), "a number is out of its type's range");
     return constant(site_, *literal, dtype);
   }
-  if (const auto* size = std::get_if<Size>(&argument.value)) return scalar(site_, *size, dtype);
+  if (const auto* size = std::get_if<Size>(&argument.value)) {
+    only_if(largest_finite(dtype) >= INT32_MAX, "a symbolic number may be out of its type's range");
+    if (dtype == DType::int32) expect_at_most(max(*size, -*size - 1), INT32_MAX, "a number does not fit in int32");
+    return scalar(site_, *size, dtype);
+  }
   return tensor(name).to(dtype);
+}
+
+Tensor Call::fill_value() {
+  if (is_tensor("value") && dtype() != DType::boolean && promote(tensor("value").dtype(), dtype()) != dtype()) {
+    const Tensor value = tensor("value").to(DType::float64);
+    const Tensor outside =
+        (value > largest_finite(dtype())) | (value < (is_unsigned(dtype()) ? 0 : -1) - largest_finite(dtype()));
+    const Tensor special = is_nan(value) | eq(abs(value), std::numeric_limits<double>::infinity());
+    check(is_float(dtype()) ? outside & ~special : outside | special, "the value cannot be converted without overflow");
+  }
+  return operand("value", dtype());
 }
 
 Tensor Call::widened(std::string_view name) {
@@ -164,6 +179,20 @@ void Call::check(const Tensor& bad, const Tensor& value, ErrorKind kind, const s
   const std::string full = fmt::format("{}: {}{}", op_, message, location.empty() ? "" : " (" + location + ")");
   std::ignore =
       bad.derive(Check{{kind, full, bound}}, {bad.id(), value.expand(bad.shape()).id()}, DType::boolean, bad.shape());
+}
+
+void Call::expect_equal(const Shape& a, const Shape& b, const char* complaint) {
+  only_if(a.size() == b.size(), complaint);
+  for (int k = 0; k < length(a); ++k) {
+    expect_at_most(a[k], b[k], complaint);
+    expect_at_most(b[k], a[k], complaint);
+  }
+}
+
+void Call::expect_at_most(const Size& a, const Size& b, const char* complaint, ErrorKind error) {
+  if (provably_le(a, b)) return;
+  only_if(!provably_le(b + 1, a), complaint);
+  site_.graph->assumptions.push_back({max(a, b), b, site_.origin, complaint, error});
 }
 
 void Call::check(const Tensor& bad, const std::string& message) {

@@ -90,10 +90,16 @@ class Call {
   Tensor input(std::string_view name = "self") { return operand(name, dtype()).to(arithmetic_type(dtype())); }
   /// A number converted straight to the result's arithmetic type.
   Tensor parameter(std::string_view name) { return operand(name, arithmetic_type(dtype())); }
+  /// The argument `value` in the result's type, which even as a tensor must fit it.
+  Tensor fill_value();
   /// A tensor in its own arithmetic type.
   Tensor widened(std::string_view name = "self");
   /// What `torch.result_type` gives for two operands.
   DType common_type(std::string_view left, std::string_view right);
+
+  /// Leaves the call to PyTorch if `a` exceeds `b`, or raises `complaint` at run time if only that can tell.
+  void expect_at_most(const Size& a, const Size& b, const char* complaint, ErrorKind error = ErrorKind::runtime);
+  void expect_equal(const Shape& a, const Shape& b, const char* complaint);
 
   /// Raises `message` at run time where `bad` holds. The operator and its source line are added.
   void check(const Tensor& bad, const Tensor& value, ErrorKind kind, const std::string& message, const Size& bound = 0);

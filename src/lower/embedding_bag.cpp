@@ -16,7 +16,7 @@ class Bags {
   Bags(Call& call, const Size& count) : count_(count) {
     const Size total = call.tensor("indices").size(0);
     const Tensor offsets = call.operand("offsets", DType::int64);
-    only_if(count != 0 && total != 0, "there are no bags or no indices");
+    only_if(provably_le(1, count) && total != 0, "there may be no bags, or there are no indices");
     if (const std::optional<Affine> even = offsets.as_iota();
         even && even->offset == 0 && even->steps[0] * count == total) {
       length_ = even->steps[0];
@@ -37,6 +37,12 @@ class Bags {
     return rows.derive(Segments{op}, {rows.id(), ranges_[0], ranges_[1]}, rows.dtype(), {count_, rows.size(1)});
   }
 
+  /// The first row of each bag.
+  [[nodiscard]] Tensor first(const Tensor& rows) const {
+    if (ranges_.empty()) return rows.slice(0, 0, count_, length_);
+    return gather(rows, along_one_axis(0, Tensor(rows.site(), ranges_[0]).unsqueeze(1), false, {count_, rows.size(1)}));
+  }
+
   [[nodiscard]] Tensor sizes(Site site, DType dtype) const {
     return ranges_.empty() ? scalar(site, length_, dtype) : Tensor(site, ranges_[1]).to(dtype).unsqueeze(1);
   }
@@ -54,28 +60,32 @@ Outputs embedding_bag(Call& call) {
   const Tensor indices = call.tensor("indices");
   only_if(indices.rank() == 1, "the indices are not a vector");
   const auto mode = static_cast<Mode>(call.integer("mode"));
-  const Op op = mode == Mode::max ? Op::max : Op::add;
+
   const Bags bags(call, call.shape()[0]);
 
   const Selection selection = select_slices(call, table.shape(), 0, indices, {ErrorKind::runtime});
   Tensor rows = gather(table, selection);
-  if (call.has("per_sample_weights")) rows = rows * call.input("per_sample_weights").unsqueeze(1);
+  if (call.has("per_sample_weights")) {
+    only_if(call.tensor("per_sample_weights").dtype() == call.dtype(), "the weights have another type");
+    rows = rows * call.input("per_sample_weights").unsqueeze(1);
+  }
   Tensor sizes = bags.sizes(call.site(), table.dtype());
   if (call.integer("padding_idx") >= 0) {
+    only_if(mode != Mode::max, "a bag's first row may be padding");
     const Tensor kept = ne(selection.indices[0], call.operand("padding_idx", DType::int64));
-    rows = where(kept, rows, rows.like(identity(op, rows.dtype())));
+    rows = where(kept, rows, 0);
     sizes = bags.combine(kept.to(table.dtype()), Op::add);
   }
-  const Tensor combined = bags.combine(rows, op);
-  if (mode == Mode::sum) return {combined};
-
-  return {mode == Mode::mean ? combined / maximum(sizes, 1) : where(sizes > 0, combined, 0)};
+  if (mode == Mode::sum) return {bags.combine(rows, Op::add)};
+  if (mode == Mode::mean) return {bags.combine(rows, Op::add) / maximum(sizes, 1)};
+  // PyTorch keeps a NaN only if it comes first.
+  return {where(sizes > 0, maximum(bags.first(rows), bags.combine(where(is_nan(rows), -infinity, rows), Op::max)), 0)};
 }
 
 }  // namespace
 
 void add_embedding_bag_rules(Rules& rules) {
-  rules.add({"_embedding_bag", "_embedding_bag_forward_only"}, embedding_bag);
+  rules.add_real({"_embedding_bag", "_embedding_bag_forward_only"}, embedding_bag);
 }
 
 }  // namespace axfuse

@@ -69,34 +69,51 @@ IndexMap window_map(int rank, int axis, const Size& stride, const Size& dilation
   return map;
 }
 
-IndexMap slice_map(Call& call, const Shape& base) {
+Region slice_region(Call& call, const Shape& base) {
   const int axis = call.axis("dim", length(base));
-  call.ignore({"end"});
-  IndexMap map = identity_map(length(base));
-  if (call.has("start")) map.at(axis).offset = max(from_front(call.size("start"), base[axis]), 0);
-  map.at(axis).steps[axis] = call.size("step");
-  return map;
+  const Size& size = base.at(axis);
+  const auto border = [&](std::string_view name, const Size& otherwise) {
+    // Python's open ends arrive as the extreme integers.
+    if (!call.has(name) || call.static_number(name).value_or(0) > 0x1p62) return call.has(name) ? size : otherwise;
+    return call.static_number(name).value_or(0) < -0x1p62 ? 0 : max(from_front(call.size(name), size), 0);
+  };
+  const Size start = border("start", 0);
+  const Size step = call.size("step");
+  call.expect_at_most(1, step, "the step is not positive");
+  Region region{identity_map(length(base)),
+                with_size(base, axis, ceil_div(max(min(border("end", size), size) - start, 0), step))};
+  region.map[axis].offset = start;
+  region.map[axis].steps[axis] = step;
+  return region;
 }
 
-IndexMap select_map(Call& call, const Shape& base) {
+Region select_region(Call& call, const Shape& base) {
   const int axis = call.axis("dim", length(base));
-  const Size position = from_front(call.size("index"), base[axis]);
-  IndexMap map = identity_map(length(base) - 1);
-  map.insert(map.begin() + axis, Affine{position, Shape(base.size() - 1, 0)});
-  return map;
+  const Size position = from_front(call.size("index"), base.at(axis));
+  call.expect_at_most(0, position, "the index is out of bounds", ErrorKind::index);
+  call.expect_at_most(position + 1, base[axis], "the index is out of bounds", ErrorKind::index);
+  Region region{identity_map(length(base) - 1), base};
+  region.map.insert(region.map.begin() + axis, Affine{position, Shape(base.size() - 1, 0)});
+  region.shape.erase(region.shape.begin() + axis);
+  return region;
 }
 
-IndexMap diagonal_map(Call& call, const Shape& base) {
+Region diagonal_region(Call& call, const Shape& base) {
   const int rank = length(base);
   const int row = call.axis("dim1", rank);
   const int column = call.axis("dim2", rank);
+  only_if(row != column, "the two axes are the same");
   const Size offset = call.size("offset");
-  IndexMap map(rank, Affine{0, Shape(rank - 1, 0)});
-  for (int axis = 0, kept = 0; axis < rank; ++axis)
-    map[axis].steps[axis == row || axis == column ? rank - 2 : kept++] = 1;
-  map[row].offset = max(-offset, 0);
-  map[column].offset = max(offset, 0);
-  return map;
+  Region region{IndexMap(rank, Affine{0, Shape(rank - 1, 0)}), {}};
+  for (int axis = 0; axis < rank; ++axis) {
+    const bool on_diagonal = axis == row || axis == column;
+    region.map[axis].steps[on_diagonal ? rank - 2 : length(region.shape)] = 1;
+    if (!on_diagonal) region.shape.push_back(base[axis]);
+  }
+  region.map[row].offset = max(-offset, 0);
+  region.map[column].offset = max(offset, 0);
+  region.shape.push_back(max(min(base[row] - max(-offset, 0), base[column] - max(offset, 0)), 0));
+  return region;
 }
 
 }  // namespace axfuse

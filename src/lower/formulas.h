@@ -44,9 +44,13 @@ struct Moments {
 /// The index map of windows along `axis` of a tensor of `rank`. The position within the window is a new last axis.
 [[nodiscard]] IndexMap window_map(int rank, int axis, const Size& stride, const Size& dilation = 1);
 
-/// The index maps of the views that have a `_scatter` twin.
-[[nodiscard]] IndexMap slice_map(Call& call, const Shape& base);
-[[nodiscard]] IndexMap select_map(Call& call, const Shape& base);
-[[nodiscard]] IndexMap diagonal_map(Call& call, const Shape& base);
+/// Part of a tensor, as one of the views that have a `_scatter` twin sees it.
+struct Region {
+  IndexMap map;
+  Shape shape;
+};
+[[nodiscard]] Region slice_region(Call& call, const Shape& base);
+[[nodiscard]] Region select_region(Call& call, const Shape& base);
+[[nodiscard]] Region diagonal_region(Call& call, const Shape& base);
 
 }  // namespace axfuse

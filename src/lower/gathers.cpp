@@ -22,7 +22,7 @@ Tensor index_select(Call& call) {
   const int axis = call.axis("dim", x.rank());
   only_if(call.tensor("index").rank() <= 1, "the index is not a vector");
   // PyTorch's kernel for axis 1 raises another exception than its general one.
-  const IndexRule rule{axis == 1 || x.size(axis) == 0 ? ErrorKind::runtime : ErrorKind::index};
+  const IndexRule rule{axis == 1 ? ErrorKind::runtime : ErrorKind::index};
   return gather(x, select_slices(call, x.shape(), axis, call.tensor("index"), rule));
 }
 

@@ -75,6 +75,7 @@ Tensor nll_loss_backward(Call& call) {
 }
 
 Tensor binary_cross_entropy(Call& call) {
+  only_if(call.tensor("target").dtype() == call.tensor().dtype(), "the target has another type");
   const Tensor p = call.input();
   const Tensor target = call.input("target").reshape(p.shape());
   call.check(~((p >= 0) & (p <= 1)), "all elements of input should be between 0 and 1");
@@ -107,25 +108,25 @@ Tensor huber_loss(Call& call) {
 }  // namespace
 
 void add_loss_rules(Rules& rules) {
-  rules.add({"nll_loss_forward", "nll_loss2d_forward"}, nll_loss);
-  rules.add({"nll_loss_backward", "nll_loss2d_backward"}, nll_loss_backward);
-  rules.add({"mse_loss"}, [](Call& c) { return reduced(c, error_of(c) * error_of(c)); });
-  rules.add({"mse_loss_backward"}, [](Call& c) { return 2 * error_of(c) * upstream(c); });
-  rules.add({"smooth_l1_loss"}, smooth_l1_loss);
-  rules.add({"smooth_l1_loss_backward"}, [](Call& c) {
+  rules.add_real({"nll_loss_forward", "nll_loss2d_forward"}, nll_loss);
+  rules.add_real({"nll_loss_backward", "nll_loss2d_backward"}, nll_loss_backward);
+  rules.add_real({"mse_loss"}, [](Call& c) { return reduced(c, error_of(c) * error_of(c)); });
+  rules.add_real({"mse_loss_backward"}, [](Call& c) { return 2 * error_of(c) * upstream(c); });
+  rules.add_real({"smooth_l1_loss"}, smooth_l1_loss);
+  rules.add_real({"smooth_l1_loss_backward"}, [](Call& c) {
     only_if(c.real("beta") > 0, "beta is not positive");
     return clamp(error_of(c) / c.real("beta"), -1, 1) * upstream(c);
   });
-  rules.add({"huber_loss"}, huber_loss);
-  rules.add({"huber_loss_backward"},
-            [](Call& c) { return clamp(error_of(c), -c.real("delta"), c.real("delta")) * upstream(c); });
-  rules.add({"soft_margin_loss"}, [](Call& c) { return reduced(c, log1p(exp(-c.input() * c.input("target")))); });
-  rules.add({"binary_cross_entropy"}, binary_cross_entropy);
-  rules.add({"binary_cross_entropy_backward"}, [](Call& c) {
+  rules.add_real({"huber_loss"}, huber_loss);
+  rules.add_real({"huber_loss_backward"},
+                 [](Call& c) { return clamp(error_of(c), -c.real("delta"), c.real("delta")) * upstream(c); });
+  rules.add_real({"soft_margin_loss"}, [](Call& c) { return reduced(c, log1p(exp(-c.input() * c.input("target")))); });
+  rules.add_real({"binary_cross_entropy"}, binary_cross_entropy);
+  rules.add_real({"binary_cross_entropy_backward"}, [](Call& c) {
     const Tensor p = c.input();
     return weighted(c, upstream(c) * (p - c.input("target").reshape(p.shape())) / maximum((1 - p) * p, 1e-12));
   });
-  rules.add({"binary_cross_entropy_with_logits"}, binary_cross_entropy_with_logits);
+  rules.add_real({"binary_cross_entropy_with_logits"}, binary_cross_entropy_with_logits);
 }
 
 }  // namespace axfuse

@@ -24,6 +24,7 @@ Tensor whole_power(const Tensor& x, int64_t exponent) {
 
 Tensor power(Call& call) {
   const Tensor x = call.input();
+  only_if(!call.is_tensor("self") || call.tensor().dtype() != DType::boolean, "the base is bool");
   const std::optional<double> fixed = call.static_number("exponent");
   const double exponent = fixed.value_or(std::nan(""));
   const bool whole = std::trunc(exponent) == exponent && std::abs(exponent) <= 64;
@@ -32,8 +33,7 @@ Tensor power(Call& call) {
     return whole_power(x, static_cast<int64_t>(exponent));
   }
   // PyTorch multiplies for these and takes roots for the halves, which decides the signs of zeros and infinities.
-  if (exponent == 0.5) return sqrt(x);
-  if (exponent == -0.5) return 1 / sqrt(x);
+  if (std::abs(exponent) == 0.5 && call.dtype() != DType::float16) return exponent > 0 ? sqrt(x) : 1 / sqrt(x);
   const bool as_pytorch = whole && exponent >= -2 && exponent <= 3;
   // float64 products of a float32 are closer to the true power than float32 can show.
   if (as_pytorch || (whole && std::abs(exponent) <= 6 && x.dtype() == DType::float32)) {

@@ -18,7 +18,7 @@ struct Softmax {
   Tensor top, shifted, weights, total;
 
   static Softmax of(Call& call) {
-    only_if(is_float(call.dtype()) && !call.flag("half_to_float"), "the CPU has no such softmax");
+    only_if(!call.flag("half_to_float"), "the CPU has no such softmax");
     const Tensor x = call.input();
     const Axes axes = call.axes("dim", x.rank());
     const Tensor top = x.reduce(Op::max, axes);
@@ -45,6 +45,8 @@ struct Norm {
 
   [[nodiscard]] Tensor count() const { return scalar(x.site(), count_of(x, axes), x.dtype()); }
   [[nodiscard]] Tensor parameter(Call& call, std::string_view name) const {
+    const DType given = call.tensor(name).dtype();
+    only_if(given == x.dtype() || given == call.tensor("input").dtype(), "a parameter has another type");
     return call.operand(name, x.dtype()).reshape(parameter_shape);
   }
   [[nodiscard]] Tensor statistic(Call& call, std::string_view name) const {
@@ -155,25 +157,25 @@ Outputs batch_norm_backward(Call& call) {
 }  // namespace
 
 void add_normalization_rules(Rules& rules) {
-  rules.add({"_softmax"}, [](Call& c) { return Softmax::of(c).probabilities(); });
-  rules.add({"_safe_softmax"}, [](Call& c) {
+  rules.add_real({"_softmax"}, [](Call& c) { return Softmax::of(c).probabilities(); });
+  rules.add_real({"_safe_softmax"}, [](Call& c) {
     const Softmax parts = Softmax::of(c);
     return where(eq(parts.top, -infinity), 0, parts.probabilities());
   });
-  rules.add({"_log_softmax"}, [](Call& c) {
+  rules.add_real({"_log_softmax"}, [](Call& c) {
     const Softmax parts = Softmax::of(c);
     return parts.shifted - log(parts.total);
   });
-  rules.add({"_softmax_backward_data"}, [](Call& c) { return softmax_backward(c, false); });
-  rules.add({"_log_softmax_backward_data"}, [](Call& c) { return softmax_backward(c, true); });
-  rules.add({"native_layer_norm"}, [](Call& c) { return normalize(c, layer_norm_of(c), true); });
-  rules.add({"native_layer_norm_backward"}, [](Call& c) { return normalize_backward(c, layer_norm_of(c)); });
-  rules.add({"native_group_norm"}, [](Call& c) { return normalize(c, group_norm_of(c), false); });
-  rules.add({"native_group_norm_backward"}, [](Call& c) { return normalize_backward(c, group_norm_of(c)); });
-  rules.add({"native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training",
-             "_native_batch_norm_legit_functional"},
-            batch_norm);
-  rules.add({"native_batch_norm_backward"}, batch_norm_backward);
+  rules.add_real({"_softmax_backward_data"}, [](Call& c) { return softmax_backward(c, false); });
+  rules.add_real({"_log_softmax_backward_data"}, [](Call& c) { return softmax_backward(c, true); });
+  rules.add_real({"native_layer_norm"}, [](Call& c) { return normalize(c, layer_norm_of(c), true); });
+  rules.add_real({"native_layer_norm_backward"}, [](Call& c) { return normalize_backward(c, layer_norm_of(c)); });
+  rules.add_real({"native_group_norm"}, [](Call& c) { return normalize(c, group_norm_of(c), false); });
+  rules.add_real({"native_group_norm_backward"}, [](Call& c) { return normalize_backward(c, group_norm_of(c)); });
+  rules.add_real({"native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training",
+                  "_native_batch_norm_legit_functional"},
+                 batch_norm);
+  rules.add_real({"native_batch_norm_backward"}, batch_norm_backward);
 }
 
 }  // namespace axfuse

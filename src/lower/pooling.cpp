@@ -40,6 +40,8 @@ struct Slide {
 
 std::vector<Slide> slides_of(Call& call, int dimensions, const Shape& pooled) {
   call.ignore({"ceil_mode"});
+  for (int k = 1; k <= dimensions; ++k)
+    call.expect_at_most(1, pooled[pooled.size() - k], "the input is smaller than the window");
   const auto value = [&](std::string_view name, int k, int64_t otherwise) {
     const std::vector<int64_t> given = call.has(name) ? call.integers(name) : std::vector<int64_t>{};
     return given.empty() ? otherwise : given[std::min(k, length(given) - 1)];

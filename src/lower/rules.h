@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <string>
@@ -20,6 +21,15 @@ class Rules {
   template <typename Function>
   void add(std::initializer_list<std::string> names, Function rule) {
     for (const std::string& name : names) insert(name, [rule](Call& call) { return Outputs{rule(call)}; });
+  }
+  /// For operators that PyTorch refuses to run on integers.
+  template <typename Function>
+  void add_real(std::initializer_list<std::string> names, Function rule) {
+    add(names, [rule](Call& call) {
+      only_if(std::ranges::all_of(call.results(), [](const auto& type) { return !type || is_float(type->dtype); }),
+              "the result is not a float");
+      return rule(call);
+    });
   }
   [[nodiscard]] const std::map<std::string, Rule>& by_name() const { return rules_; }
 

@@ -51,7 +51,7 @@ Tensor scatter_elements(Call& call) {
   if (call.has("src")) {
     only_if(values.rank() == index.rank(), "the source has another rank");
     for (int k = 0; k < index.rank(); ++k)
-      only_if(index.size(k).hint() <= values.size(k).hint(), "the source is too small");
+      call.expect_at_most(index.size(k), values.size(k), "the source is too small");
     values = values.view(identity_map(index.rank()), index.shape());
   }
   if (reduce.empty()) return scatter(self, selection, values, std::nullopt);
@@ -102,12 +102,20 @@ Tensor index_put(Call& call) {
   const bool alone = std::ranges::count_if(indices, [](const auto& index) { return index.has_value(); }) == 1;
   if (last && alone && last->dtype() == DType::boolean && product(values.shape()) == 1) {
     Shape aligned = last->shape();
+    const Shape whole = self.shape();
+    only_if(length(indices) - 1 + last->rank() <= self.rank(), "the mask has too many axes");
+    only_if(std::equal(aligned.begin(), aligned.end(), whole.begin() + length(indices) - 1),
+            "the mask may have another shape");
     aligned.resize(self.rank() - length(indices) + 1, 1);
     const Tensor value = values.reshape({});
     const Tensor sum = (call.input() + value.to(arithmetic_type(self.dtype()))).to(self.dtype());
     return where(last->reshape(aligned), accumulate ? sum : value, self);
   }
   const auto [flat, shape] = select_advanced(call, self.shape());
+  for (int k = 1; k <= values.rank(); ++k) {
+    const Size size = values.size(values.rank() - k);
+    only_if(size == 1 || (k <= length(shape) && size == shape[shape.size() - k]), "the values may not broadcast");
+  }
   const Tensor spread = values.squeeze(count_to(std::max(values.rank() - length(shape), 0))).expand(shape);
   return scatter(self, flat, spread.reshape(flat.shape), accumulate ? std::optional(Op::add) : std::nullopt);
 }
@@ -138,7 +146,7 @@ void add_scatter_rules(Rules& rules) {
   });
   rules.add({"index_fill"}, [](Call& c) {
     const Slices slices(c, {ErrorKind::index, true});
-    return scatter(slices.self, slices.selection, c.operand("value", c.dtype()), std::nullopt);
+    return scatter(slices.self, slices.selection, c.fill_value(), std::nullopt);
   });
   rules.add({"index_reduce"}, [](Call& c) {
     const Slices slices(c, {});

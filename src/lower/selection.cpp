@@ -10,6 +10,9 @@ Coordinate index_coordinate(int position, bool wraps) {
   return {wraps ? Coordinate::Kind::wrapped_index : Coordinate::Kind::index, position};
 }
 
+/// Whether PyTorch checks the indices into an empty tensor differs from operator to operator.
+void leave_empty_to_pytorch(const Shape& from) { only_if(product(from) != 0, "the indexed tensor is empty"); }
+
 /// The coordinates with indices counted among `operands`, to which the indices are appended.
 std::vector<Coordinate> attach(const Selection& selection, std::vector<NodeId>& operands) {
   std::vector<Coordinate> coordinates = selection.coordinates;
@@ -39,19 +42,22 @@ Tensor checked_index(Call& call, const Tensor& index, int axis, const Size& size
 }
 
 Selection select_elements(Call& call, const Shape& from, int axis, const Tensor& index) {
+  leave_empty_to_pytorch(from);
   only_if(index.rank() == length(from), "the index has another rank");
   for (int k = 0; k < index.rank(); ++k) {
-    only_if(k == axis || index.size(k).hint() <= from[k].hint(), "the index is larger than the tensor");
+    if (k != axis) call.expect_at_most(index.size(k), from[k], "the index is larger than the tensor");
   }
   return along_one_axis(axis, checked_index(call, index, axis, from[axis], {ErrorKind::runtime}), false, index.shape());
 }
 
 Selection select_slices(Call& call, const Shape& from, int axis, const Tensor& index, IndexRule rule) {
+  leave_empty_to_pytorch(from);
   const Tensor flat = checked_index(call, index, axis, from[axis], rule).along(axis, length(from));
   return along_one_axis(axis, flat, rule.wraps, with_size(from, axis, flat.size(axis)));
 }
 
 AdvancedSelection select_advanced(Call& call, const Shape& from) {
+  leave_empty_to_pytorch(from);
   std::vector<int> indexed;
   std::vector<Tensor> indices;
   Shape index_shape;

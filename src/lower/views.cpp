@@ -132,9 +132,11 @@ void add_view_rules(Rules& rules) {
     const Tensor x = c.tensor();
     return swap_axes(x, c.axis("dim0", x.rank()), c.axis("dim1", x.rank()));
   });
-  add_view(rules, "slice", [](Call& c) { return c.tensor().view(slice_map(c, c.tensor().shape()), c.shape()); });
-  add_view(rules, "select", [](Call& c) { return c.tensor().view(select_map(c, c.tensor().shape()), c.shape()); });
-  add_view(rules, "diagonal", [](Call& c) { return c.tensor().view(diagonal_map(c, c.tensor().shape()), c.shape()); });
+  add_view(rules, "slice", [](Call& c) { return c.tensor().view(slice_region(c, c.tensor().shape()).map, c.shape()); });
+  add_view(rules, "select",
+           [](Call& c) { return c.tensor().view(select_region(c, c.tensor().shape()).map, c.shape()); });
+  add_view(rules, "diagonal",
+           [](Call& c) { return c.tensor().view(diagonal_region(c, c.tensor().shape()).map, c.shape()); });
   add_view(rules, "unfold", unfold);
   add_view(rules, "unbind", unbind);
   for (const char* name : {"split", "split_with_sizes", "unsafe_split", "unsafe_split_with_sizes"}) {

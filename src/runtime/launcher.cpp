@@ -1,6 +1,7 @@
 #include "runtime/launcher.h"
 
 #include <atomic>
+#include <cmath>
 #include <memory_resource>
 
 #include "ir/support.h"
@@ -145,7 +146,7 @@ void run_chunk(std::span<const BoundSweep> sweeps, int64_t total, int chunk, int
     const auto cost = static_cast<double>(sweep.cost());
     const auto task_at = [&](int k) {
       const double share = k == chunks ? 1 : std::clamp((border(k) - start) / cost, 0.0, 1.0);
-      return static_cast<int64_t>(share * static_cast<double>(sweep.tasks()) + 0.5);
+      return std::llround(share * static_cast<double>(sweep.tasks()));
     };
     sweep.run(task_at(chunk), task_at(chunk + 1), frame, scratch, report);
     start += cost;

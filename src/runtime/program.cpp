@@ -68,8 +68,27 @@ struct Runner {
 
   void operator()(const Program::Verify& step) const {
     if (value(step.left) == value(step.right)) return;
-    throw UserError(ErrorKind::runtime,
-                    fmt::format("{}: sizes {} and {} must match", step.name, value(step.left), value(step.right)));
+    throw UserError(step.error, fmt::format("{} ({} against {})", step.complaint, value(step.left), value(step.right)));
+  }
+
+  void operator()(const Program::Isolate& step) const {
+    const auto start_of = [&](const auto& input) {
+      return reinterpret_cast<int64_t>(workspace.addresses[input.buffer]);
+    };
+    // The written ranges in order of their starts, each with the furthest end so far.
+    std::vector<std::pair<int64_t, int64_t>>& written = workspace.ranges;
+    written.clear();
+    for (const auto& input : step.inputs) {
+      if (input.written) written.emplace_back(start_of(input), start_of(input) + value(input.bytes));
+    }
+    std::ranges::sort(written);
+    for (size_t k = 1; k < written.size(); ++k) written[k].second = std::max(written[k].second, written[k - 1].second);
+    for (const auto& input : step.inputs) {
+      if (input.written) continue;
+      const auto after = std::ranges::lower_bound(written, std::pair(start_of(input) + value(input.bytes), int64_t{0}));
+      if (after == written.begin() || std::prev(after)->second <= start_of(input)) continue;
+      workspace.addresses[input.buffer] = host.conform(input.object, input.dtype, evaluate({}, input.strides).second);
+    }
   }
 
   void operator()(const Program::CallHost& step) const {

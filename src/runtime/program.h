@@ -26,7 +26,20 @@ struct Program {
   };
   struct Verify {
     Size left, right;
-    std::string name;
+    std::string complaint;
+    ErrorKind error = ErrorKind::runtime;
+  };
+  /// Replaces each input that shares memory with a written one by a copy, which keeps the value that it had.
+  struct Isolate {
+    struct Input {
+      NodeId object = 0;
+      int buffer = 0;
+      DType dtype = DType::float32;
+      Shape strides;
+      Size bytes;
+      bool written = false;
+    };
+    std::vector<Input> inputs;
   };
   struct CallHost {
     int external = 0;
@@ -48,7 +61,7 @@ struct Program {
   struct Release {
     NodeId object = 0;
   };
-  using Step = std::variant<Receive, Verify, CallHost, AllocateTensor, AllocateBlock, Kernel, Release>;
+  using Step = std::variant<Receive, Verify, Isolate, CallHost, AllocateTensor, AllocateBlock, Kernel, Release>;
 
   std::vector<Step> steps;
   std::vector<NodeId> inputs;

@@ -36,6 +36,7 @@ struct Workspace {
   Block scratch;              ///< values that stay within a kernel, for all threads
   std::vector<int64_t> symbols;
   std::vector<void*> addresses;  ///< by buffer
+  std::vector<std::pair<int64_t, int64_t>> ranges;
   std::vector<int64_t> numbers;  ///< the evaluated sizes of the running step
 
   /// Frees memory beyond what is worth keeping between calls.

@@ -22,7 +22,7 @@ struct Groups {
     }
   }
   Group fused(const Group& first, const Group& second) {
-    return fuse(std::get<FusionPlan>(can_fuse(first, second, loops.buffers)), first, second, loops);
+    return fuse(std::get<FusionPlan>(can_fuse(first, second)), first, second, loops);
   }
 
   Loops loops;
@@ -134,6 +134,17 @@ TEST(Fusion, CodeDoesNotGrowWithTheNumberOfLikePieces) {
     return g.expect_correct().program.functions.size();
   };
   EXPECT_LE(functions_for(100), functions_for(4));
+}
+
+TEST(Fusion, LinksStayLinearWithManyPiecesAndManyReaders) {
+  constexpr int count = 200;
+  TestGraph g;
+  const Tensor joined = concat(transformed(count_to(count), [&](int) { return g.input({8, 4}); }), 0);
+  for (int k = 0; k < count; ++k) g.output(joined.slice(0, k, 8, count) * 2);
+  size_t links = 0;
+  for (const Task& task : build_loops(g.graph()).tasks) links += task.after.size();
+  EXPECT_LE(links, 8 * count);
+  g.expect_correct();
 }
 
 TEST(InPlace, NeedsNoTemporaryForAnElementwiseUpdate) {

@@ -69,6 +69,14 @@ def test_index_into_an_axis_that_is_empty_at_run_time():
     assert_close(compiled(x, ~nothing, torch.zeros(3, dtype=torch.long)), 3 * x[0])
 
 
+def test_indices_into_an_empty_tensor_are_checked_only_where_eager_checks_them():
+    def program(no_rows, no_columns, index):
+        return no_rows.index_add(0, index, no_rows.new_ones(2, 4)), no_columns[index]
+
+    inputs = randn(0, 4), randn(3, 0), torch.tensor([5, 0])
+    assert_close(torch.compile(program, backend="axfuse")(*inputs), program(*inputs))
+
+
 @pytest.mark.parametrize("count", [5, 100_000])
 def test_bad_index_leaves_the_callers_tensors_unchanged(count):
     def program(totals, steps, index, values):
@@ -87,6 +95,45 @@ def test_bad_index_leaves_the_callers_tensors_unchanged(count):
 def test_integer_division_by_zero(divide):
     with pytest.raises(RuntimeError, match="ZeroDivisionError"):
         torch.compile(divide, backend="axfuse")(torch.arange(40), torch.arange(40) - 33)
+
+
+X, MASK = torch.arange(12.0).view(4, 3), torch.ones(4, 3, dtype=torch.bool)
+UNCHECKED_BY_TRACING = {
+    "select_scatter": lambda: X.select_scatter(X[0], 0, 5),
+    "slice_scatter": lambda: X.slice_scatter(X[:3], 0, 2, 4),
+    "diagonal_scatter": lambda: X.diagonal_scatter(X[0, :2]),
+    "mask_shape": lambda: X.index_put((MASK[:, :1],), torch.tensor(0.0)),
+    "values_shape": lambda: X.index_put((torch.tensor([0, 1]),), X[0, :2]),
+    "fill_overflow": lambda: X.half().masked_fill(MASK, torch.tensor(-1e9)),
+    "norm_parameter_type": lambda: F.layer_norm(X, (3,), X[0].double()),
+    "subtracting_bool": lambda: X - MASK,
+    "integer_gelu": lambda: F.gelu(X.long()),
+}
+
+
+@pytest.mark.parametrize("name", UNCHECKED_BY_TRACING)
+def test_mistakes_that_tracing_lets_through(name):
+    with pytest.raises((IndexError, RuntimeError)) as eager:
+        UNCHECKED_BY_TRACING[name]()
+    with pytest.raises(eager.type) as compiled:
+        torch.compile(UNCHECKED_BY_TRACING[name], backend="axfuse")()
+    assert "InternalError" not in str(compiled.value)
+
+
+@pytest.mark.parametrize(
+    ("program", "bad", "error"),
+    [
+        (lambda x, n: x.select_scatter(x[0], 0, n), 4, IndexError),
+        (lambda x, n: x + 10 // n, 0, ZeroDivisionError),
+        (lambda x, n: x.char().clamp(max=n), 200, RuntimeError),
+        (lambda x, n: F.pad(x, (-n, 4)), 5, RuntimeError),
+    ],
+)
+def test_an_integer_that_goes_bad_in_a_later_call(program, bad, error):
+    compiled = torch.compile(program, backend="axfuse", dynamic=True)
+    assert_close(compiled(X, 2), program(X, 2))
+    with pytest.raises(error):
+        compiled(X, bad)
 
 
 def test_class_out_of_range():

@@ -63,6 +63,14 @@ def test_as_strided_past_the_view_that_came_in():
     assert_close(got, pool[3:9].as_strided((4, 4), (8, 1)) * 2, exact=True)
 
 
+def test_as_strided_after_a_write_to_a_view():
+    def program(x):
+        x[0] = 5
+        return x.as_strided((3,), (1,), 0) + 1
+
+    assert torch.compile(program, backend="axfuse")(torch.arange(10.0)[3:8]).tolist() == [1, 2, 3]
+
+
 def test_tensor_constants():
     check(lambda x: x * torch.tensor([1.0, 2.0, 3.0]) + torch.tensor(4), randn(2, 3), exact=True)
 

@@ -115,13 +115,17 @@ def test_embedding_bag(mode, dynamic):
     def program(table, ids, offsets, weights):
         return (
             F.embedding_bag(ids, table, offsets[:-1], mode=mode),
-            F.embedding_bag(ids, table, offsets, mode=mode, include_last_offset=True, padding_idx=2),
+            F.embedding_bag(
+                ids, table, offsets, mode=mode, include_last_offset=True, padding_idx=None if mode == "max" else 2
+            ),
             F.embedding_bag(ids.view(-1, 8), table, mode=mode),
             F.embedding_bag(ids, table, offsets[:-1], mode="sum", per_sample_weights=weights),
         )
 
     offsets = torch.cat([torch.tensor([0, 0]), randint(8000, (900,)).sort().values, torch.tensor([8000, 8000])])
-    check(program, randn(20, 75), randint(20, (8000,)), offsets, randn(8000), dynamic=dynamic)
+    table = randn(20, 75)
+    table[7, 3] = torch.nan
+    check(program, table, randint(20, (8000,)), offsets, randn(8000), dynamic=dynamic)
 
 
 @pytest.mark.parametrize("offsets", [[1, 3], [0, 9], [0, 4, 2], [0, -(2**40)]])

@@ -66,6 +66,20 @@ def test_a_cache_update_touches_only_its_rows(update):
     assert all(int(word) <= 64 for line in loops for word in line.replace("[", " ").split() if word.isdigit()), loops
 
 
+@pytest.mark.parametrize("write", [lambda x, y: x.copy_(y.T * 2), lambda x, y: x[1:].copy_(y[:-1] * 2)])
+def test_inputs_that_overlap_only_in_a_later_call(write):
+    def program(x, y):
+        write(x, y)
+
+    compiled = torch.compile(program, backend="axfuse")
+    compiled(randn(64, 64), randn(64, 64))
+    got = randn(64, 64)
+    want = got.clone()
+    compiled(got, got[:])
+    program(want, want[:])
+    assert_close(got, want, exact=True)
+
+
 def test_a_write_bumps_the_version():
     x, state = randn(4, requires_grad=True), randn(4)
     product = (x * state).sum()

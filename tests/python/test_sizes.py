@@ -69,8 +69,40 @@ def test_data_dependent_sizes_that_must_agree():
         compiled(x, position < 3, position > 2)
 
 
+def test_sizes_that_are_too_small_only_at_run_time():
+    def bags(table, ids, offsets, keep):
+        return F.embedding_bag(ids, table, offsets[keep], mode="sum")
+
+    nothing = torch.zeros(9, dtype=torch.bool)
+    assert_same_run(
+        torch.compile(bags, backend="axfuse", fullgraph=True),
+        bags,
+        (randn(30, 33), randint(30, (50,)), nothing.long(), nothing),
+    )
+    with pytest.raises(RuntimeError, match="more is cropped than there is"):
+        torch.compile(lambda x, keep: F.pad(x[keep], (0, 0, -1, 2)), backend="axfuse", fullgraph=True)(
+            randn(9, 33), nothing
+        )
+
+
 def test_a_symbolic_size_that_is_one_broadcasts():
     check(lambda x: x[1::2] * x, randn(3, 40), dynamic=True, exact=True)
+
+
+def test_python_integers_do_not_wrap():
+    def program(x, n):
+        return x + n * n * n % 1000, (n * 6364136223846793005 + 1) % 1000003, x[: min(x.size(0), 2**64)] * 2
+
+    assert_same_run(torch.compile(program, backend="axfuse", dynamic=True), program, (randn(9), 3_000_001))
+
+
+def test_gradient_through_a_data_dependent_size():
+    def program(x):
+        return x[x[:, 0] > 0][:, :2].log_softmax(-1).sum(0)
+
+    assert_same_run(
+        torch.compile(program, backend="axfuse", fullgraph=True), program, (randn(9, 3, requires_grad=True),)
+    )
 
 
 def test_python_numbers_that_change():

@@ -1,0 +1,29 @@
+"""Kernels large enough to write past the cache."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import assert_same_run, check
+from torch import randn
+
+PROGRAMS = {
+    "reread": lambda x: (y := x + 1, y - y.amax(-1, keepdim=True)),
+    "transposed": lambda x: x.mT.contiguous(),
+    "rows_off_the_line": lambda x: x[..., 1:] * x[0, 0, 1:],
+    "pieces": lambda x: torch.cat([x[..., 100:] * 2, x[..., :100]], -1),
+    "pieces_along_other_axes": lambda x: torch.stack([x, x.mT]),
+    "padded": lambda x: F.pad(x, (1, 2, 3, 0)),
+    "narrow_types": lambda x: (x.bfloat16(), x > 0, x.double()),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_streamed_results(name):
+    check(PROGRAMS[name], randn(16, 512, 512), exact=True)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_symbolic_sizes_cross_the_threshold(name):
+    compiled = torch.compile(PROGRAMS[name], backend="axfuse", dynamic=True)
+    for shape in [(16, 512, 512), (3, 130, 130), (17, 515, 515)]:
+        assert_same_run(compiled, PROGRAMS[name], (randn(shape),), exact=True)
