@@ -12,9 +12,13 @@ import ctypes
 import re
 import subprocess
 import sys
+import threading
+import time
 import timeit
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
+M_MMAP_THRESHOLD = -3
 
 
 def resident_bytes(field):
@@ -28,14 +32,18 @@ def measure(backend, scale):
     program, inputs = message_passing(50_000, 400_000 * scale, 64)
     if backend != "eager":
         program = torch.compile(program, backend=backend)
+    libc = ctypes.CDLL(None)
+    libc.mallopt(M_MMAP_THRESHOLD, 64 << 10)  # freed blocks leave the resident set at once
     with ThreadPoolExecutor(1) as pool:
-        output_bytes = pool.submit(lambda: program(*inputs).nbytes).result()
-    ctypes.CDLL(None).malloc_trim(0)
+        output_bytes, thread = pool.submit(lambda: (program(*inputs).nbytes, threading.get_native_id())).result()
+    while Path(f"/proc/self/task/{thread}").exists():
+        time.sleep(0.01)
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = resident_bytes("VmRSS")
     output = program(*inputs)
     peak = max(resident_bytes("VmHWM"), resident_bytes("VmRSS")) - before
     del output
+    libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
     seconds = min(timeit.repeat(lambda: program(*inputs), number=1, repeat=5))
     print(f"{backend:10}{len(inputs[1]):10}{seconds * 1e3:10.1f}{peak / output_bytes:16.2f}", flush=True)
 

@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch.fx import Graph
 from torch.fx import Node as FxNode
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from axfuse import _torch_private as private
 from axfuse._native import Builder, lowered_operators
@@ -16,6 +15,9 @@ from axfuse._values import Opaque, TensorValue, Values
 _LOWERED = frozenset(lowered_operators())
 # Tracing emits these. The other prims share names with ATen operators that mean something else.
 _PRIMS = ("convert_element_type", "fma")
+
+# Their results copy the whole storage that their first argument lies in.
+_KEEP_STORAGE = ("select_scatter", "slice_scatter", "diagonal_scatter", "copy")
 
 # A `_foreach_` operator is its namesake on each element, with other argument names.
 _FOREACH_NAMESAKES = {"clamp_min": "maximum", "clamp_max": "minimum", "norm": "linalg_vector_norm"}
@@ -60,6 +62,8 @@ class Operators:
     def lower_call(self, name: str, arguments: dict[str, Any], results: list[Any], view: bool = False) -> list[Any]:
         if name not in _LOWERED:
             raise NotLoweredError("no lowering")
+        if self._addresses_storage and name in _KEEP_STORAGE:
+            raise NotLoweredError("`as_strided` may read the storage around the result")
         if arguments.get("pin_memory"):
             raise NotLoweredError("the result is pinned")
         plain = {key: _for_lowering(value) for key, value in arguments.items()}
@@ -82,10 +86,6 @@ class Operators:
                 raise NotLoweredError("the view changes the type")
         elif 0 not in shape and any(stride == 0 and size != 1 for size, stride in zip(shape, strides, strict=True)):
             raise NotLoweredError("the result's elements overlap")
-        elif self._addresses_storage and not statically_known_true(
-            result.untyped_storage().nbytes() == result.numel() * result.itemsize
-        ):
-            raise NotLoweredError("`as_strided` may read the storage around the result")
         return result.dtype, shape
 
     def _whole_storage(self, base: TensorValue, arguments: dict[str, Any], result: torch.Tensor) -> dict[str, Any]:

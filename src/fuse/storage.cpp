@@ -13,6 +13,7 @@ constexpr double gather_cost = 4;   ///< on top of the read
 constexpr double storing_cost = 8;  ///< recomputation that costs more is replaced by a store
 constexpr double memory_cost = 48;  ///< the same where the value would leave the cache
 constexpr double cached_bytes = 2 << 20;
+constexpr double long_row = 32;
 constexpr double copied_code_limit = 256;
 constexpr int depth_limit = 96;  ///< bounds the recursion that builds a loop body
 
@@ -178,7 +179,9 @@ class StoragePlanner {
         const bool scattered = std::ranges::any_of(uses_[id], [&](const auto& entry) {
           return graph_[entry.first.first].template is<Scatter>() && entry.first.second != 0;
         });
-        const bool large = estimate(node.shape) * byte_size(node.dtype) > cached_bytes;
+        // With short rows the scatter may run on one thread, which should then do as little as it can.
+        const bool large =
+            estimate(node.shape) * byte_size(node.dtype) > cached_bytes && estimate(node.shape.back()) >= long_row;
         places_[id].stored =
             repeats * cost > (scattered && large ? memory_cost : storing_cost) || copied_code > copied_code_limit;
       }

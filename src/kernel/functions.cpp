@@ -107,8 +107,8 @@ class Extractor {
       if (parameter == parameters.end()) {
         int number = 0;
         for (int k = 0; k < length(instances); ++k) number = add_argument(*instances[k]->call, values[k], -1);
-        const int64_t hint = symbols_.variables_in(size).empty() ? static_cast<int64_t>(estimate(size)) : size.hint();
-        parameter = parameters.insert(parameter, {values, Size::symbol(number, hint, std::nullopt)});
+
+        parameter = parameters.insert(parameter, {values, Size::symbol(number, size.hint(), std::nullopt)});
       }
       size = parameter->second;
     });

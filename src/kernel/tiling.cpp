@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "fuse/grain.h"
+#include "fuse/streaming.h"
 #include "ir/support.h"
 #include "kernel/collapse.h"
 
@@ -61,15 +62,22 @@ std::vector<Cut> collapsed_axes(const Group& group, const std::vector<Axis>& ord
 }
 
 /// Small tiles keep the destination in cache, but each then picks its sources from all over their arrays. That wastes
-/// most of each cache line if rows are short, so their tiles are left as large as the threads allow.
+/// most of each cache line where rows are short, or where the indices are too many to stay in cache. Such tiles are
+/// left as large as the threads allow.
 Size routed_tile(const Group& group, const Cut& cut) {
   double bytes = 0;
+  double index_bytes = 0;
   for (const Member& member : group.members) {
-    if (member.nest.routing && member.nest.axes.back().id == cut.id) bytes += member.streams.back().bytes;
+    if (!member.nest.routing || member.nest.axes.back().id != cut.id) continue;
+    bytes += member.streams.back().bytes;
+    for (const Stream& stream : member.streams)
+      index_bytes += stream.stride(member.nest.routing->source) == 1 ? stream.bytes : 0;
   }
   const double row_bytes = bytes / estimate(cut.axis.extent);
   // Partial results along the rows depend on the borders, which must then not depend on the threads.
-  if (!cut.axis.reduced && (bytes <= routed_tile_bytes || row_bytes < 2 * cache_line)) return cut.axis.extent;
+  if (!cut.axis.reduced && (bytes <= routed_tile_bytes || row_bytes < 2 * cache_line ||
+                            index_bytes > std::max<double>(bytes, streaming_bytes)))
+    return cut.axis.extent;
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max(routed_tile_bytes / row_bytes, 1.0))));
 }
 
