@@ -164,6 +164,20 @@ class StoragePlanner {
     return costs;
   }
 
+  /// Whether a value is as large as the sources of a scatter that uses it. A scatter seldom shares a kernel with the
+  /// other users. With short rows it may run on one thread, though, and should then do as little as it can.
+  [[nodiscard]] bool would_go_through_memory(NodeId id) const {
+    const Node& node = graph_[id];
+    const double elements = estimate(node.shape);
+    if (node.shape.size() < 2 || estimate(node.shape.back()) < long_row ||
+        elements * byte_size(node.dtype) < cached_bytes)
+      return false;
+    return std::ranges::any_of(uses_[id], [&](const auto& entry) {
+      const auto& [use, evaluations] = entry;
+      return graph_[use.first].template is<Scatter>() && use.second != 0 && evaluations <= elements;
+    });
+  }
+
   /// Walks from the results up, counting how often each element of each node would be evaluated.
   void choose_stored(const std::vector<Recomputation>& costs) {
     for (NodeId id = length(graph_.nodes) - 1; id >= 0; --id) {
@@ -174,16 +188,8 @@ class StoragePlanner {
         const double repeats = evaluations / std::max(estimate(node.shape), 1.0) - 1;
         const double cost = costs[id].cost(node.dtype);
         const double copied_code = (length(uses_[id]) - 1) * std::max(cost, 2.0);
-        // A scatter seldom shares a kernel with a value's other users, so storing it for one means going through
-        // memory.
-        const bool scattered = std::ranges::any_of(uses_[id], [&](const auto& entry) {
-          return graph_[entry.first.first].template is<Scatter>() && entry.first.second != 0;
-        });
-        // With short rows the scatter may run on one thread, which should then do as little as it can.
-        const bool large =
-            estimate(node.shape) * byte_size(node.dtype) > cached_bytes && estimate(node.shape.back()) >= long_row;
-        places_[id].stored =
-            repeats * cost > (scattered && large ? memory_cost : storing_cost) || copied_code > copied_code_limit;
+        places_[id].stored = repeats * cost > (would_go_through_memory(id) ? memory_cost : storing_cost) ||
+                             copied_code > copied_code_limit;
       }
       for (int k = 0; k < length(node.operands); ++k) pass_uses_up(id, k);
     }

@@ -91,7 +91,7 @@ def test_dropping_a_function_frees_its_code():
     exec("def program(x): return x.cosh() * 17.25", scope)
     torch.compile(scope["program"], backend="axfuse")(randn(77))
     assert compiler_for(64).loaded_count == before + 1
-    scope.clear()
+    del scope
     assert loaded() == before
 
 
