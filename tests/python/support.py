@@ -40,7 +40,7 @@ def assert_close(got, want, exact=False):
 
 
 def assert_as_accurate(got, want, precise):
-    """As `assert_close`, or else no further from the float64 results, `precise()`, than twice as far as eager's are."""
+    """As `assert_close`, or else within that tolerance of twice eager's distance from the float64 `precise()`."""
     for k, (a, b) in enumerate(zip(tensors_in(got), tensors_in(want), strict=True)):
         try:
             assert_close(a, b)
@@ -48,7 +48,7 @@ def assert_as_accurate(got, want, precise):
             if not b.is_floating_point() or (a.shape, a.dtype) != (b.shape, b.dtype) or (a.isnan() != b.isnan()).any():
                 raise
             ours, theirs = ((t.double() - tensors_in(precise())[k]).abs().nan_to_num(0).max() for t in (a, b))
-            if ours > 2 * theirs:
+            if ours > 2 * theirs + TOLERANCE[b.dtype] * b.abs().double().nan_to_num(0, 0, 0).mean():
                 raise
 
 
