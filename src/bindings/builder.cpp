@@ -67,7 +67,7 @@ std::pair<NodeHandle, int> Builder::external(nb::object function, const nb::tupl
                                              Type type, bool ordered, bool mutates, bool aliases) {
   std::vector<NodeId> operands;
   PythonCall& call = calls_.emplace_back(PythonCall{std::move(function), ValuePattern(arguments, operands)});
-  if (keywords.size() > 0) call.keywords.emplace(keywords, operands);
+  if (!keywords.empty()) call.keywords.emplace(keywords, operands);
   const int number = length(calls_) - 1;
   return {add_held(External{{}, number, ordered, mutates, aliases}, std::move(operands), type), number};
 }
