@@ -23,8 +23,8 @@ find_package(fmt 8 REQUIRED)
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(bindings|target/cpu)/")
-file(GLOB cpu_sources CONFIGURE_DEPENDS src/target/cpu/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/(bindings/|target/cpu/|target/object_cache)")
+file(GLOB cpu_sources CONFIGURE_DEPENDS src/target/cpu/*.cpp src/target/object_cache.cpp)
 
 add_library(axfuse_headers INTERFACE)
 target_include_directories(axfuse_headers INTERFACE src)
@@ -47,6 +47,11 @@ target_precompile_headers(axfuse_cpu PRIVATE <llvm/IR/IRBuilder.h> <fmt/format.h
 
 add_library(axfuse STATIC ${sources} $<TARGET_OBJECTS:axfuse_cpu>)
 target_link_libraries(axfuse PUBLIC axfuse_headers PRIVATE ${axfuse_llvm_libraries} Threads::Threads ${CMAKE_DL_LIBS})
+# Every CUDA kernel's source starts with the prelude.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/target/cuda/prelude.cuh)
+file(READ src/target/cuda/prelude.cuh prelude)
+file(CONFIGURE OUTPUT generated/prelude.inc CONTENT "R\"cuda(@prelude@)cuda\"" @ONLY)
+target_include_directories(axfuse PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_precompile_headers(axfuse PRIVATE <fmt/format.h> <algorithm> <functional> <map> <optional> <set> <variant>)
 
 if(AXFUSE_PYTHON)
@@ -67,9 +72,17 @@ endif()
 if(AXFUSE_TESTS)
   enable_testing()
   find_package(GTest REQUIRED)
+  find_package(Boost CONFIG REQUIRED COMPONENTS context)
+  add_library(cuda_emulator MODULE tests/cuda/emulator.cpp)
+  target_link_libraries(cuda_emulator PRIVATE Boost::context ${CMAKE_DL_LIBS})
+  target_compile_definitions(cuda_emulator PRIVATE EMULATOR_COMPILER="${CMAKE_CXX_COMPILER}"
+                             EMULATOR_BUILTINS="${CMAKE_CURRENT_SOURCE_DIR}/tests/cuda/builtins.h")
+
   file(GLOB test_sources CONFIGURE_DEPENDS tests/cpp/*.cpp)
   add_executable(axfuse_tests ${test_sources})
   target_link_libraries(axfuse_tests PRIVATE axfuse GTest::gtest_main)
   target_precompile_headers(axfuse_tests PRIVATE <gtest/gtest.h> <fmt/format.h>)
+  add_dependencies(axfuse_tests cuda_emulator)
+  target_compile_definitions(axfuse_tests PRIVATE CUDA_EMULATOR="$<TARGET_FILE:cuda_emulator>")
   add_test(NAME axfuse_tests COMMAND axfuse_tests)
 endif()

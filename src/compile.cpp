@@ -5,6 +5,7 @@
 #include "kernel/kernels.h"
 #include "link.h"
 #include "simplify/simplify.h"
+#include "target/cuda/launches.h"
 
 namespace axfuse {
 namespace {
@@ -13,12 +14,12 @@ Explanation explain(const Graph& graph, const Partition& groups, const Schedule&
   Explanation explanation{text(graph)};
   for (const auto& step : plan.steps) {
     if (const auto* planned = std::get_if<PlannedKernel>(&step)) {
-      explanation.kernels.push_back({planned->kernel.name, planned->operators, planned->listing});
+      explanation.kernels.push_back({planned->name, planned->operators, planned->listing});
     } else {
       explanation.host_calls.push_back(graph[std::get<HostCall>(step).node].as<External>()->call);
     }
   }
-  const auto name = [&](int group) { return std::get<PlannedKernel>(plan.steps[plan.step_of[group]]).kernel.name; };
+  const auto name = [&](int group) { return std::get<PlannedKernel>(plan.steps[plan.step_of[group]]).name; };
   for (const auto& [producer, consumer, reason] : groups.refusals) {
     explanation.refusals.push_back({name(producer), name(consumer), reason});
   }
@@ -27,15 +28,18 @@ Explanation explain(const Graph& graph, const Partition& groups, const Schedule&
 
 }  // namespace
 
-Compiled compile(const Graph& source, cpu::Jit& jit) {
+Compiled compile(const Graph& source, Target target) {
+  const auto* gpu = std::get_if<cuda::Gpu>(&target);
   const Graph graph = simplify(source);
-  Loops loops = build_loops(graph);
+  Loops loops = build_loops(graph, gpu != nullptr ? cuda::costs : Costs{});
   const Partition groups = partition(loops);
-  const Schedule plan = schedule(groups, graph, loops);
+  const Schedule plan = gpu != nullptr ? cuda::schedule(groups, graph, loops, *gpu) : schedule(groups, graph, loops);
   Program program = link(plan, graph, loops);
-  for (cpu::LoadedFunction& loaded : jit.load(plan.functions)) {
-    program.functions.push_back(loaded.function);
-    program.code.push_back(std::move(loaded.code));
+  if (auto* jit = std::get_if<cpu::Jit>(&target)) {
+    for (cpu::LoadedFunction& loaded : jit->load(plan.functions)) {
+      program.functions.push_back(loaded.function);
+      program.code.push_back(std::move(loaded.code));
+    }
   }
   return {std::move(program), explain(graph, groups, plan)};
 }

@@ -6,6 +6,7 @@
 #include "ir/graph.h"
 #include "runtime/program.h"
 #include "target/cpu/jit.h"
+#include "target/cuda/gpu.h"
 
 namespace axfuse {
 
@@ -32,7 +33,10 @@ struct Compiled {
   Explanation explanation;
 };
 
+/// Each is a handle to state that its copies share.
+using Target = std::variant<cpu::Jit, cuda::Gpu>;
+
 /// The whole pipeline. Throws `InternalError` for a fault of its own.
-[[nodiscard]] Compiled compile(const Graph& source, cpu::Jit& jit);
+[[nodiscard]] Compiled compile(const Graph& source, Target target);
 
 }  // namespace axfuse

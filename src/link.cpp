@@ -31,6 +31,7 @@ class Linker {
         present_(loops.buffers.size()) {}
 
   Program link() && {
+    program_.object_count = length(graph_.nodes);
     find_last_uses();
     receive_inputs();
     for (int step = 0; step < length(schedule_.steps); ++step) {
@@ -41,7 +42,7 @@ class Linker {
       make_present(buffer_of_[loops_.holders[output]]);
     }
     program_.failures = loops_.failures;
-    program_.object_count = length(graph_.nodes);
+
     program_.symbol_count = graph_.symbol_count;
     program_.buffer_count = length(loops_.buffers);
     program_.block_count = length(block_sizes_);
@@ -151,12 +152,16 @@ class Linker {
     present_[id] = true;
     const Buffer& buffer = loops_.buffers[id];
     const Size bytes = span_in_bytes(buffer);
-    if (buffer.is_private()) {
-      program_.steps.emplace_back(Program::AllocateBlock{block_of_[id] = take_block(estimate(bytes)), id, bytes});
-    } else {
+    if (!buffer.is_private()) {
       const Node& tensor = graph_[buffer.holder];
-      program_.steps.emplace_back(Program::AllocateTensor{buffer.holder, id, buffer.dtype, tensor.shape,
-                                                          *tensor.as<Materialize>()->strides, bytes});
+      program_.steps.emplace_back(
+          Program::AllocateTensor{buffer.holder, id, buffer.dtype, tensor.shape, *tensor.as<Materialize>()->strides});
+    } else if (loops_.costs.thread_blocks) {
+      // Only the host's allocator knows when queued kernels have finished with a device's memory.
+      const NodeId object = object_of_[id] = program_.object_count++;
+      program_.steps.emplace_back(Program::AllocateTensor{object, id, DType::uint8, {max(bytes, 0)}, {1}});
+    } else {
+      program_.steps.emplace_back(Program::AllocateBlock{block_of_[id] = take_block(estimate(bytes)), id, bytes});
     }
   }
 
@@ -168,10 +173,12 @@ class Linker {
 
   void add(const PlannedKernel& planned, int step) {
     for (const BufferId buffer : planned.buffers) make_present(buffer);
-    program_.steps.emplace_back(planned.kernel);
+    std::visit([&](const auto& kernel) { program_.steps.emplace_back(kernel); }, planned.kernel);
     for (const BufferId buffer : planned.buffers) {
       if (!loops_.buffers[buffer].is_private()) {
         release_if_last(loops_.buffers[buffer].holder, step);
+      } else if (buffer_last_use_[buffer] == step && object_of_.contains(buffer)) {
+        program_.steps.emplace_back(Program::Release{object_of_[buffer]});
       } else if (buffer_last_use_[buffer] == step) {
         free_blocks_.emplace(block_sizes_[block_of_[buffer]], block_of_[buffer]);
       }
@@ -200,6 +207,7 @@ class Linker {
   std::vector<int> buffer_last_use_;
   std::vector<bool> present_;
   std::map<BufferId, int> block_of_;
+  std::map<BufferId, NodeId> object_of_;
   std::vector<double> block_sizes_;
   std::multimap<double, int> free_blocks_;
 };

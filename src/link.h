@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernel/kernels.h"
+#include "kernel/schedule.h"
 #include "runtime/program.h"
 
 namespace axfuse {

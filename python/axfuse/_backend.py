@@ -1,27 +1,17 @@
 """The entry point that `torch.compile(backend="axfuse")` finds."""
 
-import functools
-import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import platformdirs
 import torch
 from torch.fx import GraphModule
 
 from axfuse import _torch_private as private
 from axfuse._decompositions import decompositions
 from axfuse._graph import CompiledGraph, compile_graph
-from axfuse._native import Compiler, Executable
+from axfuse._native import Executable
 from axfuse._report import Report
-
-_WIDEST_VECTOR = 64
-
-
-@functools.cache
-def compiler_for(vector_bytes: int, /) -> Compiler:
-    folder = os.environ.get("AXFUSE_CACHE_DIR", platformdirs.user_cache_dir("axfuse"))
-    return Compiler(private, vector_bytes, folder)
+from axfuse._targets import Options
 
 
 def backend(
@@ -39,11 +29,11 @@ def backend(
 def compile_dynamo_graph(
     module: GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any], report: Report
 ) -> Callable[..., Any]:
-    compiler = _compiler_with(options)
+    chosen = Options.parse(options)
     direct: list[Executable] = []
 
     def compile_aten(graph: GraphModule) -> CompiledGraph:
-        compiled = compile_graph(graph, compiler)
+        compiled = compile_graph(graph, chosen)
         report.extend(compiled.report)
         return compiled
 
@@ -62,12 +52,3 @@ def compile_dynamo_graph(
         module, example_inputs, compile_training, compile_inference, decompositions(training)
     )
     return direct[0].run_direct if direct else wrapped
-
-
-def _compiler_with(options: Mapping[str, Any]) -> Compiler:
-    if unknown := sorted(set(options) - {"vector_bytes"}):
-        raise ValueError(f"axfuse has no option {unknown[0]!r}; its only option is 'vector_bytes'")
-    vector_bytes = options.get("vector_bytes", _WIDEST_VECTOR)
-    if vector_bytes not in (16, 32, 64):
-        raise ValueError(f"vector_bytes is {vector_bytes!r} and must be 16, 32 or 64")
-    return compiler_for(vector_bytes)

@@ -14,11 +14,12 @@ from torch.fx import GraphModule, map_arg
 from torch.fx import Node as FxNode
 
 from axfuse import _torch_private as private
-from axfuse._native import Builder, Compiler, Executable, InternalError, Node
+from axfuse._native import Builder, Executable, InternalError, Node
 from axfuse._operators import NotLoweredError, Operators, is_view, name_of
 from axfuse._recycling import shared_recycler
 from axfuse._report import Fallback, Kernel, Refusal, Report
 from axfuse._sizes import UnknownSizeError
+from axfuse._targets import Options, target_for
 from axfuse._values import Values
 
 aten = torch.ops.aten
@@ -40,16 +41,17 @@ class CompiledGraph:
     report: Report
 
 
-def compile_graph(module: GraphModule, compiler: Compiler) -> CompiledGraph:
-    return _Walker(module, compiler).compile()
+def compile_graph(module: GraphModule, options: Options) -> CompiledGraph:
+    return _Walker(module, options).compile()
 
 
 class _Walker:
-    def __init__(self, module: GraphModule, compiler: Compiler) -> None:
+    def __init__(self, module: GraphModule, options: Options) -> None:
         self._module = module
-        self._compiler = compiler
-        self._builder = Builder(compiler)
-        self._values = Values(compiler, self._builder)
+        self._options = options
+        target = target_for(module.graph, options)
+        self._builder = Builder(target.compiler)
+        self._values = Values(target, self._builder)
         self._operators = Operators(self._builder, self._values, module.graph)
         self._environment: dict[FxNode, Any] = {}
         self._fallbacks: dict[int, Fallback] = {}
@@ -128,7 +130,7 @@ class _Walker:
         return self._values.receive(value, lambda kind: add(kind)[0])
 
     def _compile_branch(self, branch: GraphModule) -> Executable:
-        compiled = compile_graph(branch, self._compiler)
+        compiled = compile_graph(branch, self._options)
         self._report.extend(compiled.report)
         return compiled.executable
 

@@ -37,10 +37,20 @@ class Explanation:
     host_calls: list[int]
 
 class Compiler:
-    vector_bytes: int
     compiled_count: int
     loaded_count: int
-    def __init__(self, hooks: object, vector_bytes: int, cache: str | os.PathLike[str]) -> None: ...
+    @staticmethod
+    def for_cpu(hooks: object, vector_bytes: int, cache: str | os.PathLike[str]) -> Compiler: ...
+    @staticmethod
+    def for_cuda(
+        hooks: object,
+        device: int | None,
+        driver: str,
+        nvrtc: str,
+        architecture: int,
+        ordered: bool,
+        cache: str | os.PathLike[str],
+    ) -> Compiler: ...
     def is_native(self, dtype: torch.dtype, /) -> bool: ...
 
 class Executable:

@@ -78,7 +78,7 @@ class Operators:
 
     def _type_of(self, result: Any, base: TensorValue | None) -> Any:
         if not self._values.is_native(result):
-            raise NotLoweredError("the result is not a dense CPU tensor of a native type")
+            raise NotLoweredError("the result is not a dense tensor of a native type on the compiled device")
         shape, strides = self._values.sizes.of_all(result.shape), self._values.sizes.of_all(result.stride())
         if base is not None:
             self._values.offset_from(base, result)
@@ -122,7 +122,9 @@ def _is_used(node: FxNode, position: int) -> bool:
 
 def _for_lowering(value: Any) -> Any:
     if isinstance(value, Opaque):
-        raise NotLoweredError("an argument is not a dense CPU tensor of a native type, nor a number known in advance")
+        raise NotLoweredError(
+            "an argument is not a dense tensor of a native type on the compiled device, nor a number known in advance"
+        )
     if isinstance(value, list | tuple):
         return [_for_lowering(item) for item in value]
     return value.node if isinstance(value, TensorValue) else value

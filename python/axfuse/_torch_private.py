@@ -29,6 +29,7 @@ aten = torch.ops.aten
 
 # The extension reads these.
 empty_strided: Callable[..., torch.Tensor] = guards._empty_strided_cpu  # type: ignore[attr-defined]
+empty_strided_cuda: Callable[..., torch.Tensor] = guards._empty_strided_cuda  # type: ignore[attr-defined]
 increment_versions = torch._C._increment_version
 PROFILER_STATE = vars(torch.autograd.profiler)
 PROFILER_FLAG = "_is_profiler_enabled"
@@ -69,9 +70,9 @@ def fastest_entry(op: OpOverload) -> Callable[..., Any]:
 
 
 def is_plain_memory(tensor: torch.Tensor) -> bool:
-    """Whether the elements are just what a dense CPU storage holds."""
+    """Whether the elements are just what a dense storage holds."""
     lazy = tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
-    return tensor.device.type == "cpu" and tensor.layout == torch.strided and not tensor.is_nested and not lazy
+    return tensor.layout == torch.strided and not tensor.is_nested and not lazy
 
 
 def expression_of(size: torch.SymInt) -> sympy.Expr:

@@ -8,8 +8,9 @@ import torch
 from torch.fx.node import map_aggregate
 
 from axfuse import _torch_private as private
-from axfuse._native import Builder, Compiler, Node
+from axfuse._native import Builder, Node
 from axfuse._sizes import Sizes
+from axfuse._targets import Target
 
 
 @dataclasses.dataclass(eq=False)
@@ -31,15 +32,16 @@ class Opaque:
 
 
 class Values:
-    def __init__(self, compiler: Compiler, builder: Builder) -> None:
-        self._compiler = compiler
+    def __init__(self, target: Target, builder: Builder) -> None:
+        self._target = target
         self._builder = builder
         self.sizes = Sizes(builder)
 
     def is_native(self, traced: object) -> bool:
         return (
             isinstance(traced, torch.Tensor)
-            and self._compiler.is_native(traced.dtype)
+            and traced.device == self._target.device
+            and self._target.compiler.is_native(traced.dtype)
             and private.is_plain_memory(traced)
         )
 

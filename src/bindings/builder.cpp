@@ -93,7 +93,7 @@ std::pair<Executable, Explanation> Builder::compile(nb::handle result, nb::objec
   ValuePattern pattern(result, graph_.outputs);
   Compiled compiled = [&] {
     const nb::gil_scoped_release unlocked;
-    return axfuse::compile(graph_, compiler_.jit);
+    return axfuse::compile(graph_, compiler_.target);
   }();
   return {Executable(compiler_.torch, std::move(compiled.program), std::move(calls_), std::move(pattern),
                      std::move(recycler)),

@@ -11,7 +11,7 @@ namespace axfuse {
 /// What all of a process's compiles share.
 struct Compiler {
   std::shared_ptr<const TorchApi> torch;
-  cpu::Jit jit;
+  Target target;
 };
 
 /// Receives an FX graph from Python, node by node.
@@ -20,7 +20,7 @@ class Builder {
   /// A type is `None` for an opaque object, a size for an integer, or a tensor's (dtype, sizes, strides).
   using Type = nb::handle;
 
-  explicit Builder(Compiler compiler) : compiler_(std::move(compiler)) {}
+  explicit Builder(Compiler compiler) : compiler_(std::move(compiler)) { graph_.on_gpu = compiler_.torch->on_gpu(); }
 
   /// Names the user's operator that the next nodes come from.
   void begin(std::string op, std::string location) { graph_.origins.push_back({std::move(op), std::move(location)}); }

@@ -46,6 +46,7 @@ class Executable::TorchHost final : public Host {
   }
 
   nb::object run() {
+    const auto device = torch_.enter_device();
     const WorkspaceLoan workspace;
     executable_.program_.run(*this, *workspace);
     return executable_.result_.fill(objects_, executable_.program_.outputs, (*workspace).symbols);
@@ -92,6 +93,8 @@ class Executable::TorchHost final : public Host {
   int thread_count() override { return torch_.thread_count(); }
 
   void run_workers(int workers, WorkerFunction work) override { torch_.run_workers(workers, work); }
+
+  void* stream() override { return torch_.current_stream(); }
 
  private:
   const Executable& executable_;

@@ -55,17 +55,28 @@ void bind_explanation(nb::module_& module) {
 
 void bind_compiler(nb::module_& module) {
   nb::class_<Compiler>(module, "Compiler")
-      .def(
-          "__init__",
-          [](Compiler* self, nb::handle hooks, int vector_bytes, const std::filesystem::path& cache) {
-            new (self) Compiler{std::make_shared<TorchApi>(hooks),
-                                cpu::Jit(cpu::Machine::host(vector_bytes), cpu::ObjectCache(cache))};
+      .def_static(
+          "for_cpu",
+          [](nb::handle hooks, int vector_bytes, const std::filesystem::path& cache) {
+            return Compiler{std::make_shared<TorchApi>(hooks, std::nullopt),
+                            cpu::Jit(cpu::Machine::host(vector_bytes), ObjectCache(cache))};
           },
           "hooks"_a, "vector_bytes"_a, "cache"_a)
+      .def_static(
+          "for_cuda",
+          [](nb::handle hooks, std::optional<int> device, std::string driver, std::string nvrtc, int architecture,
+             bool ordered, const std::filesystem::path& cache) {
+            return Compiler{std::make_shared<TorchApi>(hooks, device),
+                            cuda::Gpu({std::move(driver), std::move(nvrtc), device.value_or(0), architecture, ordered},
+                                      ObjectCache(cache))};
+          },
+          "hooks"_a, "device"_a.none(), "driver"_a, "nvrtc"_a, "architecture"_a, "ordered"_a, "cache"_a)
       .def("is_native", [](const Compiler& self, nb::handle dtype) { return self.torch->dtype_of(dtype).has_value(); })
-      .def_prop_ro("vector_bytes", [](const Compiler& self) { return self.jit.machine().vector_bytes; })
-      .def_prop_ro("compiled_count", [](const Compiler& self) { return self.jit.compiled_count(); })
-      .def_prop_ro("loaded_count", [](const Compiler& self) { return self.jit.loaded_count(); });
+      .def_prop_ro("compiled_count",
+                   [](const Compiler& self) {
+                     return std::visit([](const auto& target) { return target.compiled_count(); }, self.target);
+                   })
+      .def_prop_ro("loaded_count", [](const Compiler& self) { return std::get<cpu::Jit>(self.target).loaded_count(); });
   const nb::class_<NodeHandle> node(module, "Node");
   nb::class_<Builder>(module, "Builder")
       .def(nb::init<Compiler>())

@@ -1,10 +1,11 @@
 #include "bindings/torch_api.h"
 
-#include <dlfcn.h>
 #include <dlpack/dlpack.h>
 #include <nanobind/stl/string.h>
 
 #include "ir/support.h"
+#include "runtime/workspace.h"
+#include "target/shared_library.h"
 
 namespace axfuse {
 
@@ -35,17 +36,11 @@ nb::object tuple_of(std::span<const int64_t> numbers) {
   return tuple;
 }
 
-template <typename Function>
-void resolve(Function& function, void* library, const char* name) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
-  if (function == nullptr)
-    throw nb::import_error(fmt::format("axfuse needs PyTorch 2.11 or later: {} is missing", name).c_str());
-}
-
 }  // namespace
 
-TorchApi::TorchApi(nb::handle hooks)
-    : empty_strided_(hooks.attr("empty_strided")),
+TorchApi::TorchApi(nb::handle hooks, std::optional<int> gpu)
+    : gpu_(gpu),
+      empty_strided_(hooks.attr(gpu ? "empty_strided_cuda" : "empty_strided")),
       conformed_(hooks.attr("conformed")),
       increment_versions_(hooks.attr("increment_versions")),
       profiler_state_(hooks.attr("PROFILER_STATE")),
@@ -55,17 +50,34 @@ TorchApi::TorchApi(nb::handle hooks)
   tensor_type_ = torch.attr("Tensor");
 
   // PyTorch loads its library privately, so a global look-up misses it.
-  void* library = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-  if (library == nullptr) throw nb::import_error("axfuse cannot find PyTorch's libtorch_cpu.so in this process");
-  resolve(parallel_for_, library, "torch_parallel_for");
-  resolve(get_num_threads_, library, "torch_get_num_threads");
-  resolve(record_function_start_, library, "aoti_record_function_start");
-  resolve(record_function_end_, library, "aoti_record_function_end");
+  const SharedLibrary library("libtorch_cpu.so", RTLD_NOLOAD);
+  library.find(parallel_for_, "torch_parallel_for");
+  library.find(get_num_threads_, "torch_get_num_threads");
+  library.find(record_function_start_, "aoti_record_function_start");
+  library.find(record_function_end_, "aoti_record_function_end");
+  if (gpu) {
+    const SharedLibrary cuda("libtorch_cuda.so", RTLD_NOLOAD);
+    cuda.find(create_guard_, "aoti_torch_create_cuda_guard");
+    cuda.find(delete_guard_, "aoti_torch_delete_cuda_guard");
+    cuda.find(current_stream_, "aoti_torch_get_current_cuda_stream");
+  }
 
   exchange_ = static_cast<const ExchangeApi*>(
       PyCapsule_GetPointer(nb::getattr(tensor_type_, "__dlpack_c_exchange_api__").ptr(), "dlpack_exchange_api"));
   if (exchange_ == nullptr) throw nb::python_error();
   if (exchange_->major != 1) throw nb::import_error("this PyTorch speaks a DLPack version that axfuse does not");
+}
+
+std::unique_ptr<void, int32_t (*)(void*)> TorchApi::enter_device() const {
+  void* guard = nullptr;
+  if (gpu_ && create_guard_(*gpu_, &guard) != 0) throw std::runtime_error("PyTorch cannot select the CUDA device");
+  return {guard, delete_guard_};
+}
+
+void* TorchApi::current_stream() const {
+  void* stream = nullptr;
+  if (gpu_ && current_stream_(*gpu_, &stream) != 0) throw std::runtime_error("PyTorch has no current CUDA stream");
+  return stream;
 }
 
 std::optional<DType> TorchApi::dtype_of(nb::handle torch_dtype) const {
@@ -82,7 +94,10 @@ TensorView TorchApi::view(nb::handle tensor) const {
   const auto* row = std::ranges::find_if(dtype_table, [&](const DTypeInfo& type) {
     return view.dtype.bits == 8 * type.bytes && view.dtype.code == dlpack_code(type.dtype);
   });
-  if (row == dtype_table.end() || view.device.device_type != kDLCPU) {
+  // Pinned memory has a device type of its own.
+  const bool on_host = view.device.device_type == kDLCPU || view.device.device_type == kDLCUDAHost;
+  if (row == dtype_table.end() ||
+      !(gpu_ ? view.device.device_type == kDLCUDA && view.device.device_id == *gpu_ : on_host)) {
     throw nb::type_error("a tensor has another device or type than it was traced with");
   }
   const auto rank = static_cast<size_t>(view.ndim);
@@ -94,9 +109,11 @@ nb::object TorchApi::empty(DType dtype, std::span<const int64_t> sizes, std::spa
   int64_t elements = 1;
   for (int k = 0; k < length(sizes); ++k) elements += (sizes[k] - 1) * strides[k];
   const nb::handle type = dtypes_[static_cast<int>(dtype)];
-  if (elements < recycled_bytes / byte_size(dtype) || contains(sizes, 0))
+  if (gpu_ || elements < recycled_bytes / byte_size(dtype) || contains(sizes, 0))
     return empty_strided_(tuple_of(sizes), tuple_of(strides), type);
-  return recycler(tuple_of(sizes), tuple_of(strides), type, elements);
+  nb::object tensor = recycler(tuple_of(sizes), tuple_of(strides), type, elements);
+  advise_huge_pages(view(tensor).data, elements * byte_size(dtype));
+  return tensor;
 }
 
 nb::object TorchApi::conformed(nb::handle tensor, DType dtype, std::span<const int64_t> strides) const {

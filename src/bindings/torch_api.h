@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "runtime/host.h"
@@ -14,11 +15,16 @@ namespace nb = nanobind;
 /// The entry points into PyTorch, found at run time so that one build serves many of its versions.
 class TorchApi {
  public:
-  /// `hooks` is the package's module of private PyTorch names.
-  explicit TorchApi(nb::handle hooks);
+  /// `hooks` is the package's module of private PyTorch names. Tensors are on the CUDA device `gpu`, or on the CPU.
+  TorchApi(nb::handle hooks, std::optional<int> gpu);
+
+  [[nodiscard]] bool on_gpu() const { return gpu_.has_value(); }
+  /// Makes the device PyTorch's current one for as long as the result lives.
+  [[nodiscard]] std::unique_ptr<void, int32_t (*)(void*)> enter_device() const;
+  [[nodiscard]] void* current_stream() const;
 
   [[nodiscard]] std::optional<DType> dtype_of(nb::handle torch_dtype) const;
-  /// Borrows from the tensor. Throws `TypeError` for anything but a dense CPU tensor of a known type.
+  /// Borrows from the tensor. Throws `TypeError` for anything but a dense tensor of a known type on the device.
   [[nodiscard]] TensorView view(nb::handle tensor) const;
   [[nodiscard]] nb::object empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides,
                                  nb::handle recycler) const;
@@ -33,6 +39,7 @@ class TorchApi {
   void end_range(void* range) const { record_function_end_(range); }
 
  private:
+  std::optional<int> gpu_;
   std::vector<nb::object> dtypes_;
   nb::object empty_strided_;
   nb::object conformed_;
@@ -46,6 +53,9 @@ class TorchApi {
   int32_t (*get_num_threads_)(uint32_t*) = nullptr;
   int32_t (*record_function_start_)(const char*, void*, const void*, uint64_t, void**) = nullptr;
   int32_t (*record_function_end_)(void*) = nullptr;
+  int32_t (*create_guard_)(int32_t, void**) = nullptr;
+  int32_t (*delete_guard_)(void*) = nullptr;
+  int32_t (*current_stream_)(int32_t, void**) = nullptr;
 };
 
 /// Takes over the result of a Python C function, or throws its exception.

@@ -6,9 +6,6 @@
 namespace axfuse {
 namespace {
 
-/// Fusing costs time in proportion to a group's size, so a limit keeps the compile linear.
-constexpr size_t member_limit = 512;
-
 /// A link that carries less of the traffic than this does not justify coarser tiles.
 constexpr double negligible_share = 1.0 / 16;
 
@@ -38,14 +35,31 @@ void add_matched_streams(std::vector<Stream>& into, const std::vector<Stream>& s
   }
 }
 
+/// Whether all members have just the matched loops and agree on the reduced ones, so that they merge into one nest.
+bool become_one_nest(const Group& first, const Group& second, const std::vector<Match>& matches) {
+  const Size volume = product(transformed(matches, std::mem_fn(&Match::extent)));
+  const auto agrees = [&](const Member& member, AxisPart Match::* side) {
+    const Nest& nest = member.nest;
+    const auto same_role = [&](const Match& match) {
+      const bool kept = first.keeps(match.first.axis) && second.keeps(match.second.axis);
+      return kept || nest.axes[nest.find((match.*side).axis)].role == Role::reduced;
+    };
+    return product(transformed(nest.axes, std::mem_fn(&Axis::extent))) == volume &&
+           (!nest.has(Role::reduced) || std::ranges::all_of(matches, same_role));
+  };
+  return std::ranges::all_of(first.members, [&](const Member& member) { return agrees(member, &Match::first); }) &&
+         std::ranges::all_of(second.members, [&](const Member& member) { return agrees(member, &Match::second); });
+}
+
 }  // namespace
 
-std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& second) {
-  if (first.members.size() + second.members.size() > member_limit) return "the kernel has reached its size limit";
+std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& second, const Costs& costs) {
+  if (length(first.members) + length(second.members) > costs.member_limit)
+    return "the kernel has reached its size limit";
   Alignment alignment = align(first, second);
   const double work = first.work() + second.work();
   const bool may_grow = has_symbolic_size(first) || has_symbolic_size(second);
-  if (work <= small_work && !may_grow) return FusionPlan(std::move(alignment.matches));
+  if (work <= costs.small_work && !may_grow) return FusionPlan(std::move(alignment.matches));
   if (alignment.matches.empty()) return "they share no axis: each part of one needs the whole of the other";
 
   const std::vector<Stream> first_streams = first.streams();
@@ -53,17 +67,22 @@ std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& 
   std::vector<Stream> streams;
   add_matched_streams(streams, first_streams, alignment.matches, &Match::first);
   add_matched_streams(streams, second_streams, alignment.matches, &Match::second);
-  const auto axes =
-      transformed(count_to(length(alignment.matches)), [&](int k) { return Axis{k, alignment.matches[k].extent}; });
-  const Grain grain = grain_of(axes, streams, work);
+  std::vector<Axis> axes;
+  const bool cuts_reduced_axes = !costs.thread_blocks || become_one_nest(first, second, alignment.matches);
+  for (int k = 0; k < length(alignment.matches); ++k) {
+    const Match& match = alignment.matches[k];
+    if (cuts_reduced_axes || (first.keeps(match.first.axis) && second.keeps(match.second.axis)))
+      axes.push_back({k, match.extent});
+  }
+  const Grain grain = grain_of(axes, streams, work, costs);
   // Tiles of a fixed number grow with the symbolic sizes inside them.
   const bool fixed_count = std::ranges::all_of(axes, &Size::is_static, &Axis::extent);
-  if (!Grain{work * (may_grow && fixed_count ? growth_margin : 1), grain.tiles}.is_acceptable())
+  if (!Grain{work * (may_grow && fixed_count ? growth_margin : 1), grain.tiles}.is_acceptable(costs))
     return "the axes they share give too few tiles, or tiles too large for the cache";
 
-  const double before = std::max(grain_of(first.shared, first_streams, first.work()).tile_work(),
-                                 grain_of(second.shared, second_streams, second.work()).tile_work());
-  const bool coarser = grain.tile_work() > std::max(2 * before, small_work / 4);
+  const double before = std::max(grain_of(first.shared, first_streams, first.work(), costs).tile_work(),
+                                 grain_of(second.shared, second_streams, second.work(), costs).tile_work());
+  const bool coarser = grain.tile_work() > std::max(2 * before, costs.small_work / 4);
   const bool lopsided = std::min(first.work(), second.work()) < negligible_share * work;
   if (coarser && lopsided && alignment.saved_bytes < negligible_share * traffic(streams)) {
     return "it would save little memory traffic and make the tiles coarser";

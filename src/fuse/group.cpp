@@ -51,13 +51,13 @@ Member::Member(int task, Nest nest, const std::vector<Buffer>& buffers)
   }
 }
 
-Group Group::of(int task, Nest nest, const std::vector<Buffer>& buffers) {
-  const bool into_copies = !nest.routing && scatters_into_copies(nest, buffers);
+Group Group::of(int task, Nest nest, const Loops& loops) {
+  const bool into_copies = !loops.costs.thread_blocks && !nest.routing && scatters_into_copies(nest, loops.buffers);
   Group group;
   group.shared = filtered(nest.axes, [&](const Axis& axis) {
     return axis.role != Role::scanned && axis.role != Role::ragged && (axis.role != Role::scattered || into_copies);
   });
-  group.members.emplace_back(task, std::move(nest), buffers);
+  group.members.emplace_back(task, std::move(nest), loops.buffers);
   return group;
 }
 
@@ -77,6 +77,8 @@ bool Group::uses_as(AxisId axis, Role role) const {
   return std::ranges::any_of(
       members, [&](const Member& member) { return member.nest.axes.at(member.nest.find(axis)).role == role; });
 }
+
+bool Group::keeps(AxisId axis) const { return !uses_as(axis, Role::reduced) && !uses_as(axis, Role::scattered); }
 
 bool conflict(const Access& a, const Access& b, const std::vector<Buffer>& buffers) {
   if (a.buffer != b.buffer) return false;

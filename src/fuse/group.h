@@ -45,12 +45,14 @@ struct Group {
   std::vector<Axis> shared;  ///< every member has them; the roles here mean nothing
 
   /// One nest, sharing every axis that tiles could cut.
-  [[nodiscard]] static Group of(int task, Nest nest, const std::vector<Buffer>& buffers);
+  [[nodiscard]] static Group of(int task, Nest nest, const Loops& loops);
 
   [[nodiscard]] double work() const;
   [[nodiscard]] std::vector<Stream> streams() const;
   /// Whether some member gives a shared axis this role.
   [[nodiscard]] bool uses_as(AxisId axis, Role role) const;
+  /// Whether a shared axis is parallel in every member.
+  [[nodiscard]] bool keeps(AxisId axis) const;
 };
 
 /// Whether two accesses must keep their order.

@@ -13,16 +13,6 @@ constexpr double strided_cost = 12;   ///< of filling a vector element by elemen
 constexpr double nest_cost = 20'000;  ///< of calling, and a share of compiling, one more nest
 constexpr double worthwhile_share = 0.1;
 
-std::vector<bool> needed_for(const Nest& nest, Ref value) {
-  std::vector<bool> needed(nest.code.size());
-  needed[value] = true;
-  for (Ref ref = value; ref >= 0; --ref) {
-    if (!needed[ref]) continue;
-    for (const Ref input : nest.code[ref].inputs()) needed[input] = true;
-  }
-  return needed;
-}
-
 }  // namespace
 
 Nest extract(Nest& nest, Ref value, Loops& loops) {
@@ -87,7 +77,7 @@ std::optional<Ref> worth_hoisting(const Nest& nest, const std::vector<Buffer>& b
   std::optional<Ref> best;
   double best_saving = std::max(nest_cost, worthwhile_share * total);
   for (const Ref candidate : candidates) {
-    const std::vector<bool> needed = needed_for(nest, candidate);
+    const std::vector<bool> needed = needed_for(nest, {candidate});
     const double elements = estimated_volume(nest, varies[candidate]);
     const double memory_cost = cost(Instr{.kind = Instr::Kind::load});
     double saving = -memory_cost * (runs(candidate) + elements);

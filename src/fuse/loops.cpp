@@ -14,11 +14,12 @@ namespace {
 
 class LoopBuilder {
  public:
-  explicit LoopBuilder(const Graph& graph)
+  LoopBuilder(const Graph& graph, const Costs& costs)
       : graph_(graph),
-        places_(plan_storage(graph)),
+        places_(plan_storage(graph, costs)),
         home_buffers_(graph.nodes.size(), -1),
         readable_(graph.nodes.size(), -1),
+        loops_{costs},
         ordering_(graph, loops_) {}
 
   Loops build() && {
@@ -191,7 +192,7 @@ class LoopBuilder {
   }
 
   void submit(Nest nest) {
-    nest.routing = choose_routing(nest, loops_.buffers);
+    if (!loops_.costs.thread_blocks) nest.routing = choose_routing(nest, loops_.buffers);
     while (const std::optional<Split> split = helpful_split(nest)) {
       nest = split_axis(nest, split->axis, split->inner, loops_.new_axis());
     }
@@ -199,6 +200,7 @@ class LoopBuilder {
       Buffer& buffer = loops_.buffers[store.buffer];
       if (buffer.strides.size() != buffer.shape.size()) buffer.strides = natural_strides(nest, store, loops_.buffers);
     }
+    if (loops_.costs.thread_blocks) return ordering_.add_nest(std::move(nest));
     while (const std::optional<Ref> value = worth_hoisting(nest, loops_.buffers)) submit(extract(nest, *value, loops_));
     if (nest.routing) add_routed_axis(nest);
     ordering_.add_nest(std::move(nest));
@@ -224,6 +226,6 @@ class LoopBuilder {
 
 }  // namespace
 
-Loops build_loops(const Graph& graph) { return LoopBuilder(graph).build(); }
+Loops build_loops(const Graph& graph, const Costs& costs) { return LoopBuilder(graph, costs).build(); }
 
 }  // namespace axfuse

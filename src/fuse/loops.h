@@ -3,6 +3,7 @@
 #include <variant>
 #include <vector>
 
+#include "fuse/costs.h"
 #include "fuse/nest.h"
 #include "ir/graph.h"
 
@@ -39,6 +40,7 @@ struct Task {
 
 /// A graph as loop nests over buffers, before any of them share a kernel.
 struct Loops {
+  Costs costs;
   std::vector<Buffer> buffers;
   std::vector<Task> tasks;
   std::vector<Failure> failures;  ///< by the numbers that checks report
@@ -53,6 +55,6 @@ struct Loops {
 };
 
 /// Gives each stored value its loops, with every recomputed value and view inlined into them.
-[[nodiscard]] Loops build_loops(const Graph& graph);
+[[nodiscard]] Loops build_loops(const Graph& graph, const Costs& costs = {});
 
 }  // namespace axfuse

@@ -80,8 +80,9 @@ std::optional<Member> merged(const Member& first, const Member& second, const st
   }
   if (second.nest.streams != 0 && transposes(first)) return std::nullopt;
   const auto writes_results = [&](const Member& member) {
-    return std::ranges::any_of(member.nest.code,
-                               [&](const Instr& i) { return i.assigns() && !loops.buffers[i.buffer].is_private(); });
+    return !loops.costs.thread_blocks && std::ranges::any_of(member.nest.code, [&](const Instr& i) {
+      return i.assigns() && !loops.buffers[i.buffer].is_private();
+    });
   };
   if ((reduces_columns(first) && writes_results(second)) || (reduces_columns(second) && writes_results(first)))
     return std::nullopt;

@@ -51,6 +51,16 @@ std::vector<AxisSet> dependences(const Nest& nest) {
   return sets;
 }
 
+std::vector<bool> needed_for(const Nest& nest, const std::vector<Ref>& roots) {
+  std::vector<bool> needed(nest.code.size());
+  for (const Ref root : roots) needed[root] = true;
+  for (Ref ref = length(nest.code) - 1; ref >= 0; --ref) {
+    if (!needed[ref]) continue;
+    for (const Ref input : nest.code[ref].inputs()) needed[input] = true;
+  }
+  return needed;
+}
+
 Size volume(const Nest& nest, AxisSet axes) {
   Size total = 1;
   for (int k = 0; k < length(nest.axes); ++k) total *= axes[k] ? nest.axes[k].extent : 1;

@@ -110,6 +110,9 @@ using AxisSet = std::bitset<64>;
 /// For each instruction, the positions of the axes that its value varies along.
 [[nodiscard]] std::vector<AxisSet> dependences(const Nest& nest);
 
+/// For each instruction, whether it is one of `roots` or one of them reads it, directly or not.
+[[nodiscard]] std::vector<bool> needed_for(const Nest& nest, const std::vector<Ref>& roots);
+
 /// The product of the extents of some axes.
 [[nodiscard]] Size volume(const Nest& nest, AxisSet axes);
 [[nodiscard]] double estimated_volume(const Nest& nest, AxisSet axes);

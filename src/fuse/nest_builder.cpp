@@ -137,13 +137,9 @@ std::vector<Ref> NestBuilder::copy(const Nest& source, const std::vector<Index>&
 }
 
 Nest NestBuilder::finish() && {
+  const auto is_root = [&](Ref ref) { return nest_.code[ref].has_effect() || ref < length(nest_.axes); };
+  const std::vector<bool> needed = needed_for(nest_, filtered(count_to(length(nest_.code)), is_root));
   std::vector<Instr> code = std::exchange(nest_.code, {});
-  std::vector<bool> needed(code.size());
-  for (Ref ref = length(code) - 1; ref >= 0; --ref) {
-    if (code[ref].has_effect() || code[ref].kind == Kind::axis) needed[ref] = true;
-    if (!needed[ref]) continue;
-    for (const Ref input : code[ref].inputs()) needed[input] = true;
-  }
   std::vector<Ref> renamed(code.size());
   for (Ref ref = 0; ref < length(code); ++ref) {
     if (!needed[ref]) continue;

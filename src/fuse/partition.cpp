@@ -36,12 +36,20 @@ double bytes_touched(const Member& member, std::optional<BufferId> buffer = std:
   return bytes;
 }
 
+bool start_together(const Member& first, const Member& second, BufferId buffer) {
+  const auto start = [&](const Member& member) {
+    return transformed(std::ranges::find(member.nest.code, buffer, &Instr::buffer)->indices,
+                       std::mem_fn(&Index::offset));
+  };
+  return start(first) == start(second);
+}
+
 class Partitioner {
  public:
   explicit Partitioner(Loops& loops) : loops_(loops), order_(loops.tasks) {
     for (int task = 0; task < length(loops.tasks); ++task) {
       if (auto* nest = std::get_if<Nest>(&loops.tasks[task].action)) {
-        groups_.emplace(task, Group::of(task, std::move(*nest), loops.buffers));
+        groups_.emplace(task, Group::of(task, std::move(*nest), loops));
       }
     }
   }
@@ -54,7 +62,7 @@ class Partitioner {
     for (int round = 0; round < round_limit; ++round) {
       if (std::erase_if(links, [&](Link& link) { return try_to_fuse(link); }) == 0) break;
     }
-    stream_large_results();
+    if (!loops_.costs.thread_blocks) stream_large_results();
     for (auto& [task, group] : groups_) merge_nests(group, loops_);
     drop_unread_stores();
     return collect(links);
@@ -76,6 +84,8 @@ class Partitioner {
         const int earlier = std::exchange(last_reader.try_emplace(access.buffer, task).first->second, task);
         if (earlier == task || task - earlier > sibling_distance) continue;
         const Member& sibling = groups_.at(earlier).members[0];
+        // Readers of different parts of a row gain from sharing a core's cache. In one block they would take turns.
+        if (loops_.costs.thread_blocks && !start_together(sibling, member, access.buffer)) continue;
         const double bytes = std::min(bytes_touched(sibling, access.buffer), bytes_touched(member, access.buffer));
         if (bytes >= sibling_share * std::min(bytes_touched(sibling), bytes_touched(member))) {
           links.push_back({earlier, task, bytes, false});
@@ -95,7 +105,7 @@ class Partitioner {
       link.refusal = "they are too far apart in the program";
       return false;
     }
-    auto verdict = can_fuse(groups_.at(first), groups_.at(second));
+    auto verdict = can_fuse(groups_.at(first), groups_.at(second), loops_.costs);
     if (auto* reason = std::get_if<std::string>(&verdict)) {
       link.refusal = std::move(*reason);
       return false;

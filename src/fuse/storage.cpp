@@ -10,8 +10,7 @@ namespace {
 // Costs are in simple vector instructions for each element.
 constexpr double reading_cost = 3;  ///< of a value as large as the result
 constexpr double gather_cost = 4;   ///< on top of the read
-constexpr double storing_cost = 8;  ///< recomputation that costs more is replaced by a store
-constexpr double memory_cost = 48;  ///< the same where the value would leave the cache
+constexpr double memory_cost = 48;  ///< of storing a value that would leave the cache
 constexpr double cached_bytes = 2 << 20;
 constexpr double long_row = 32;
 constexpr double copied_code_limit = 256;
@@ -55,8 +54,12 @@ std::optional<Shape> strides_before(const Node& view, const Shape& shape, const 
 
 class StoragePlanner {
  public:
-  explicit StoragePlanner(const Graph& graph)
-      : graph_(graph), places_(graph.nodes.size()), users_(graph.nodes.size()), uses_(graph.nodes.size()) {
+  StoragePlanner(const Graph& graph, const Costs& costs)
+      : graph_(graph),
+        costs_(costs),
+        places_(graph.nodes.size()),
+        users_(graph.nodes.size()),
+        uses_(graph.nodes.size()) {
     for (NodeId id = 0; id < length(graph.nodes); ++id) {
       const Node& node = graph[id];
       places_[id] = {needs_loops_of_its_own(node) || node.is<Input, External, Materialize, Check, Store>(), id};
@@ -153,7 +156,7 @@ class StoragePlanner {
         const NodeId operand = node.operands[k];
         if (position_of(node.operands, operand) != k) continue;
         const DType type = graph_[operand].dtype;
-        const bool shared = users_[operand].size() > 1 && costs[operand].cost(type) > storing_cost;
+        const bool shared = users_[operand].size() > 1 && costs[operand].cost(type) > costs_.storing;
         const bool read = places_[operand].stored || shared;
         own.arithmetic += share * (read ? 0 : costs[operand].arithmetic);
         own.bytes_read += share * (read ? byte_size(type) : costs[operand].bytes_read);
@@ -188,8 +191,9 @@ class StoragePlanner {
         const double repeats = evaluations / std::max(estimate(node.shape), 1.0) - 1;
         const double cost = costs[id].cost(node.dtype);
         const double copied_code = (length(uses_[id]) - 1) * std::max(cost, 2.0);
-        places_[id].stored = repeats * cost > (would_go_through_memory(id) ? memory_cost : storing_cost) ||
-                             copied_code > copied_code_limit;
+        const double storing = std::max(costs_.storing, would_go_through_memory(id) ? memory_cost : 0);
+        places_[id].stored =
+            (repeats * cost > storing && evaluations * cost >= costs_.extra_kernel) || copied_code > copied_code_limit;
       }
       for (int k = 0; k < length(node.operands); ++k) pass_uses_up(id, k);
     }
@@ -255,6 +259,7 @@ class StoragePlanner {
   }
 
   const Graph& graph_;
+  const Costs& costs_;
   std::vector<Placement> places_;
   std::vector<std::vector<NodeId>> users_;
   std::vector<std::map<Use, double>> uses_;
@@ -262,6 +267,8 @@ class StoragePlanner {
 
 }  // namespace
 
-std::vector<Placement> plan_storage(const Graph& graph) { return StoragePlanner(graph).plan(); }
+std::vector<Placement> plan_storage(const Graph& graph, const Costs& costs) {
+  return StoragePlanner(graph, costs).plan();
+}
 
 }  // namespace axfuse

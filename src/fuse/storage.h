@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "fuse/costs.h"
 #include "ir/graph.h"
 
 namespace axfuse {
@@ -18,6 +19,6 @@ struct Placement {
 };
 
 /// Decides for each node whether it is stored or recomputed, and which scatters and overlays update memory in place.
-[[nodiscard]] std::vector<Placement> plan_storage(const Graph& graph);
+[[nodiscard]] std::vector<Placement> plan_storage(const Graph& graph, const Costs& costs);
 
 }  // namespace axfuse

@@ -177,6 +177,8 @@ struct Graph {
   std::vector<Origin> origins = {Origin{}};
   std::vector<Assumption> assumptions;
   int symbol_count = 0;
+  /// Eager mode's CUDA kernels are the specification. They round and check in other places than its CPU kernels.
+  bool on_gpu = false;
 
   /// Appends a node, or throws `InternalError` if it breaks its primitive's rules.
   NodeId add(Node node);

@@ -92,4 +92,17 @@ struct Kernel {
   std::array<std::vector<Sweep>, phase_count> phases;
 };
 
+/// A kernel on an accelerator, which walks its own tiles.
+class DeviceKernel {
+ public:
+  DeviceKernel() = default;
+  DeviceKernel(const DeviceKernel&) = delete;
+  DeviceKernel& operator=(const DeviceKernel&) = delete;
+  virtual ~DeviceKernel() = default;
+
+  [[nodiscard]] virtual const std::string& name() const = 0;
+  /// Puts it in the device's `stream`, and does not wait for it. `addresses` are by buffer.
+  virtual void launch(std::span<const int64_t> symbols, std::span<void* const> addresses, void* stream) const = 0;
+};
+
 }  // namespace axfuse

@@ -18,19 +18,22 @@ bool can_collapse(const Nest& nest, int outer, int inner, const Size& inner_exte
   });
 }
 
+Nest collapse(const Nest& nest, int inner) {
+  const int outer = inner - 1;
+  std::vector<Axis> axes = nest.axes;
+  axes[inner].extent *= axes[outer].extent;
+  axes.erase(axes.begin() + outer);
+  std::vector<Index> positions = own_positions(length(axes));
+  positions.insert(positions.begin() + outer, Index{});
+  NestBuilder builder(std::move(axes));
+  builder.copy(nest, positions);
+  return std::move(builder).finish();
+}
+
 Nest collapse_loops(Nest nest, const std::function<bool(const Size&)>& varies) {
   for (int inner = length(nest.axes) - 1; inner > 0; --inner) {
-    const int outer = inner - 1;
     const Size extent = nest.axes[inner].extent;
-    if (varies(extent) || !can_collapse(nest, outer, inner, extent)) continue;
-    std::vector<Axis> axes = nest.axes;
-    axes[inner].extent *= axes[outer].extent;
-    axes.erase(axes.begin() + outer);
-    std::vector<Index> positions = own_positions(length(axes));
-    positions.insert(positions.begin() + outer, Index{});
-    NestBuilder builder(std::move(axes));
-    builder.copy(nest, positions);
-    nest = std::move(builder).finish();
+    if (!varies(extent) && can_collapse(nest, inner - 1, inner, extent)) nest = collapse(nest, inner);
   }
   return nest;
 }

@@ -11,33 +11,6 @@
 namespace axfuse {
 namespace {
 
-constexpr size_t operators_in_name = 6;
-
-/// For each step of the partition, the private buffers that no other step touches.
-std::vector<std::vector<BufferId>> find_scratch(const Partition& partition, const std::vector<Buffer>& buffers) {
-  constexpr int unseen = -1;
-  constexpr int several = -2;
-  std::vector<int> owner(buffers.size(), unseen);
-  for (int step = 0; step < length(partition.steps); ++step) {
-    const auto* group = std::get_if<Group>(&partition.steps[step].action);
-    if (group == nullptr) continue;
-    for (const Member& member : group->members) {
-      for (const Access& access : member.accesses) {
-        // A value that is written and never read, as in an unused piece, need not line up with the tiles.
-        const bool aligned =
-            std::ranges::all_of(group->shared, [&](const Axis& axis) { return access.place_of(axis.id); });
-        int& seen = owner[access.buffer];
-        seen = aligned && (seen == unseen || seen == step) ? step : several;
-      }
-    }
-  }
-  std::vector<std::vector<BufferId>> scratch(partition.steps.size());
-  for (BufferId buffer = 0; buffer < length(buffers); ++buffer) {
-    if (owner[buffer] >= 0 && buffers[buffer].is_private()) scratch[owner[buffer]].push_back(buffer);
-  }
-  return scratch;
-}
-
 std::string listing_of(const SweepDraft& draft) {
   const auto cut_text = [](const TiledAxis& axis) {
     return fmt::format("{} by {}", axis.extent.text(), axis.tile.text());
@@ -52,6 +25,7 @@ std::string listing_of(const SweepDraft& draft) {
 
 PlannedKernel assemble(std::vector<SweepDraft> drafts, const Graph& graph) {
   PlannedKernel planned;
+  Kernel kernel;
   std::set<int> origins;
   std::set<BufferId> buffers;
   for (SweepDraft& draft : drafts) {
@@ -61,17 +35,12 @@ PlannedKernel assemble(std::vector<SweepDraft> drafts, const Graph& graph) {
     for (const NestCall& call : draft.sweep.calls) {
       for (const NestArgument& argument : call.arguments) buffers.insert(argument.buffer);
     }
-    planned.kernel.phases[draft.phase].push_back(std::move(draft.sweep));
+    kernel.phases[draft.phase].push_back(std::move(draft.sweep));
   }
   planned.buffers.assign(buffers.lower_bound(0), buffers.end());
-  for (const int origin : origins) {
-    std::string name = graph.origins[origin].op;
-    name.erase(0, name.find_first_not_of('_')).erase(name.find_last_not_of('_') + 1);
-    if (!name.empty()) add_unique(planned.operators, name);
-  }
-  const auto named = std::span(planned.operators).first(std::min(planned.operators.size(), operators_in_name));
-  planned.kernel.name =
-      fmt::format("autofused_{}_{:06x}", fmt::join(named, "_"), std::hash<std::string>()(planned.listing) & 0xffffff);
+  planned.operators = operators_of(origins, graph);
+  kernel.name = planned.name = kernel_name(planned.operators, planned.listing);
+  planned.kernel = std::move(kernel);
   return planned;
 }
 

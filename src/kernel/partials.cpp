@@ -18,7 +18,7 @@ Group over(const Shape& shape, Role first_role, Loops& loops, Body body) {
   }
   NestBuilder builder(axes);
   body(builder, at);
-  Group group = Group::of(0, std::move(builder).finish(), loops.buffers);
+  Group group = Group::of(0, std::move(builder).finish(), loops);
   std::erase_if(group.shared, [](const Axis& axis) { return axis.role == Role::reduced; });
   return group;
 }

@@ -24,30 +24,6 @@ Size iterations(const Nest& nest) {
   return product(transformed(nest.axes, [](const Axis& axis) { return axis.role == Role::routed ? 1 : axis.extent; }));
 }
 
-std::vector<EmptyAxisGuard> guards_of(const Nest& nest) {
-  const std::vector<AxisSet> varies = dependences(nest);
-  std::vector<EmptyAxisGuard> guards;
-  for (Ref ref = 0; ref < length(nest.code); ++ref) {
-    if (nest.code[ref].kind != Instr::Kind::bound || provably_le(1, nest.extent_of(ref))) continue;
-    guards.push_back({nest.extent_of(ref), volume(nest, varies[ref])});
-  }
-  return guards;
-}
-
-/// The nest's loops in memory order, with those whose order matters keeping it.
-std::vector<int> loop_order(const Member& member) {
-  const Nest& nest = member.nest;
-  std::vector<int> order =
-      transformed(memory_order(axis_ids(nest), member.streams), [&](AxisId id) { return nest.find(id); });
-  const auto sequential = [&](int k) {
-    return nest.axes[k].role == Role::scattered || nest.axes[k].role == Role::scanned;
-  };
-  const std::vector<int> in_order = filtered(count_to(length(order)), sequential);
-  auto next = in_order.begin();
-  for (int& k : order) k = sequential(k) ? *next++ : k;
-  return order;
-}
-
 class SweepBuilder {
  public:
   SweepBuilder(const Group& group, const std::vector<BufferId>& scratch, TileSymbols symbols, Loops& loops)
@@ -233,6 +209,29 @@ class SweepBuilder {
 };
 
 }  // namespace
+
+std::vector<EmptyAxisGuard> guards_of(const Nest& nest) {
+  const std::vector<AxisSet> varies = dependences(nest);
+  std::vector<EmptyAxisGuard> guards;
+  for (Ref ref = 0; ref < length(nest.code); ++ref) {
+    if (nest.code[ref].kind != Instr::Kind::bound || provably_le(1, nest.extent_of(ref))) continue;
+    guards.push_back({nest.extent_of(ref), volume(nest, varies[ref])});
+  }
+  return guards;
+}
+
+std::vector<int> loop_order(const Member& member) {
+  const Nest& nest = member.nest;
+  std::vector<int> order =
+      transformed(memory_order(axis_ids(nest), member.streams), [&](AxisId id) { return nest.find(id); });
+  const auto sequential = [&](int k) {
+    return nest.axes[k].role == Role::scattered || nest.axes[k].role == Role::scanned;
+  };
+  const std::vector<int> in_order = filtered(count_to(length(order)), sequential);
+  auto next = in_order.begin();
+  for (int& k : order) k = sequential(k) ? *next++ : k;
+  return order;
+}
 
 std::vector<int> TileSymbols::variables_in(const Size& size) const {
   std::vector<int> symbols;

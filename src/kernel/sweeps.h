@@ -29,6 +29,11 @@ struct SweepDraft {
   std::vector<std::pair<BufferId, Size>> scratch;  ///< with each buffer's byte offset
 };
 
+[[nodiscard]] std::vector<EmptyAxisGuard> guards_of(const Nest& nest);
+
+/// The positions of a nest's loops in memory order, with those whose order matters keeping it.
+[[nodiscard]] std::vector<int> loop_order(const Member& member);
+
 /// The sweeps that run a group. `scratch` lists the buffers that no other group touches.
 [[nodiscard]] std::vector<SweepDraft> draft_sweeps(const Group& group, const std::vector<BufferId>& scratch,
                                                    TileSymbols symbols, Loops& loops);

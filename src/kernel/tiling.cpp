@@ -18,10 +18,6 @@ constexpr int64_t shortest_reduced_tile = 8;
 /// A scatter's destination rows stay in the second-level cache.
 constexpr double routed_tile_bytes = 256 * 1024;
 
-bool combines_along(const Group& group, AxisId axis) {
-  return group.uses_as(axis, Role::reduced) || group.uses_as(axis, Role::scattered);
-}
-
 /// Partial results cost extra passes. They are worth it for a scatter, which shares its sources only to use them, where
 /// the other axes give too few tiles, and where a whole reduction would take long strides through memory.
 bool needs_partial_results(const Group& group, const std::vector<Axis>& ordered, const std::vector<Stream>& streams) {
@@ -30,7 +26,7 @@ bool needs_partial_results(const Group& group, const std::vector<Axis>& ordered,
   double outside = 1;
   for (const Axis& axis : ordered) {
     if (group.uses_as(axis.id, Role::scattered)) return true;
-    if (combines_along(group, axis.id)) {
+    if (!group.keeps(axis.id)) {
       inside *= estimate(axis.extent);
     } else {
       kept.push_back(axis);
@@ -44,8 +40,7 @@ std::vector<Cut> collapsed_axes(const Group& group, const std::vector<Axis>& ord
                                 const std::vector<BufferId>& scratch) {
   std::vector<Cut> cuts;
   for (const Axis& axis : ordered) {
-    Cut cut{
-        axis.id, {}, {axis.extent, axis.extent, combines_along(group, axis.id)}, group.uses_as(axis.id, Role::routed)};
+    Cut cut{axis.id, {}, {axis.extent, axis.extent, !group.keeps(axis.id)}, group.uses_as(axis.id, Role::routed)};
     const auto continues = [&](const Nest& nest) {
       return can_collapse(nest, nest.find(cuts.back().id), nest.find(axis.id), axis.extent,
                           [&](BufferId buffer) { return contains(scratch, buffer); });
@@ -106,14 +101,14 @@ std::vector<Cut> choose_cuts(const Group& group, const std::vector<Nest>& flat, 
   std::vector<Axis> ordered = transformed(memory_order(filtered(axis_ids(first), is_shared), streams),
                                           [&](AxisId id) { return first.axes[first.find(id)]; });
   if (!needs_partial_results(group, ordered, streams)) {
-    std::erase_if(ordered, [&](const Axis& axis) { return combines_along(group, axis.id); });
+    std::erase_if(ordered, [&](const Axis& axis) { return !group.keeps(axis.id); });
   }
   std::vector<Cut> cuts = collapsed_axes(group, ordered, flat, scratch);
 
   // Beside a routed axis the others run whole.
   if (const auto routed = std::ranges::find_if(cuts, &Cut::routed); routed != cuts.end()) {
     routed->axis.tile = routed_tile(group, *routed);
-    const bool small = routed->axis.extent.is_static() && group.work() <= small_work;
+    const bool small = routed->axis.extent.is_static() && group.work() <= Costs{}.small_work;
     return small ? std::vector<Cut>{} : std::vector{*routed};
   }
 

@@ -7,10 +7,10 @@
 namespace axfuse {
 namespace {
 
-/// Multiplication and division do not round a single-element right operand to a 16-bit type.
-Tensor factor(Call& call) {
-  const bool single = !call.is_tensor("other") || product(call.tensor("other").shape()) == 1;
-  return single ? call.parameter("other") : call.input("other");
+/// Some operators do not round a single value to a 16-bit type: numbers on the GPU, and right factors on the CPU.
+Tensor unrounded(Call& call, std::string_view name) {
+  const bool single = !call.is_tensor(name) || (!call.on_gpu() && product(call.tensor(name).shape()) == 1);
+  return single ? call.parameter(name) : call.input(name);
 }
 
 Tensor add_scaled(Call& call, std::string_view base, std::string_view scaled, bool subtract) {
@@ -18,16 +18,17 @@ Tensor add_scaled(Call& call, std::string_view base, std::string_view scaled, bo
     only_if(!subtract || !call.is_tensor(name) || call.tensor(name).dtype() != DType::boolean,
             "bool has no subtraction");
   }
-  const Tensor a = call.input(base);
-  const Tensor b = call.input(scaled);
+  const auto read = [&](std::string_view name) { return call.on_gpu() ? unrounded(call, name) : call.input(name); };
+  const Tensor a = read(base);
+  const Tensor b = read(scaled);
   if (call.static_number("alpha") == 1) return subtract ? a - b : a + b;
-  const Tensor alpha = call.input("alpha");
+  const Tensor alpha = read("alpha");
   return multiply_add(b, subtract ? -alpha : alpha, a);
 }
 
 Tensor checked_divisor(Call& call, const Tensor& divisor) {
   only_if(divisor.dtype() != DType::boolean, "bool has no division");
-  if (!is_float(divisor.dtype()) && call.static_number("other").value_or(0) == 0) {
+  if (!call.on_gpu() && !is_float(divisor.dtype()) && call.static_number("other").value_or(0) == 0) {
     call.check(eq(compact(divisor.expand(call.shape())), 0), "ZeroDivisionError");
   }
   return divisor;
@@ -35,8 +36,12 @@ Tensor checked_divisor(Call& call, const Tensor& divisor) {
 
 Tensor divide(Call& call, std::string_view rounding) {
   const Tensor a = call.input();
-  const Tensor b = checked_divisor(call, factor(call));
+  const Tensor b = checked_divisor(call, unrounded(call, "other"));
   if (rounding == "floor") return floor_divide(a, b);
+  if (call.on_gpu() && is_float(a.dtype())) {
+    const Tensor quotient = call.is_tensor("other") ? a / b : a * (1 / b);
+    return rounding.empty() ? quotient : map(Op::trunc, {quotient});
+  }
   if (rounding.empty() || !is_float(a.dtype())) return a / b;
   const bool single = product(b.shape()) == 1;
   return map(Op::trunc, {single ? a / b : (a / b).to(call.dtype()).to(a.dtype())});
@@ -121,7 +126,7 @@ void add_arithmetic_rules(Rules& rules) {
   rules.add({"add"}, [](Call& c) { return add_scaled(c, "self", "other", false); });
   rules.add({"sub"}, [](Call& c) { return add_scaled(c, "self", "other", true); });
   rules.add({"rsub"}, [](Call& c) { return add_scaled(c, "other", "self", true); });
-  rules.add({"mul"}, [](Call& c) { return c.input() * factor(c); });
+  rules.add({"mul"}, [](Call& c) { return c.input() * unrounded(c, "other"); });
   rules.add({"div"}, [](Call& c) { return divide(c, c.string("rounding_mode")); });
   rules.add({"floor_divide"}, [](Call& c) { return divide(c, "floor"); });
   rules.add({"remainder"}, remainder);

@@ -51,6 +51,7 @@ class Call {
         default_float_(default_float) {}
 
   [[nodiscard]] Site site() const { return site_; }
+  [[nodiscard]] bool on_gpu() const { return site_.graph->on_gpu; }
   [[nodiscard]] const std::string& op() const { return op_; }
   [[nodiscard]] const Results& results() const { return results_; }
   [[nodiscard]] bool wants(int result) const;

@@ -18,7 +18,7 @@ struct Softmax {
   Tensor top, shifted, weights, total;
 
   static Softmax of(Call& call) {
-    only_if(!call.flag("half_to_float"), "the CPU has no such softmax");
+    only_if(!call.flag("half_to_float") || call.on_gpu(), "the CPU has no such softmax");
     const Tensor x = call.input();
     const Axes axes = call.axes("dim", x.rank());
     const Tensor top = x.reduce(Op::max, axes);

@@ -112,8 +112,15 @@ Tensor log_sum_exp(Call& call) {
 
 Tensor scan(Call& call, Op op) {
   // PyTorch's CPU kernels run float32 in float64, and 16-bit floats in float32.
-  const Tensor x = at_least_1d(call.dtype() == DType::float32 ? call.input().to(DType::float64) : call.input());
-  return x.derive(Scan{op, call.axis("dim", x.rank())}, {x.id()}, x.dtype(), x.shape());
+  const bool widen = call.dtype() == DType::float32 && !call.on_gpu();
+  const Tensor x = at_least_1d(widen ? call.input().to(DType::float64) : call.input());
+  const int axis = call.axis("dim", x.rank());
+  // One warp scans a row. PyTorch spreads a long one over the device.
+  constexpr int64_t warp_row = 4096;
+  constexpr double many_rows = 64;
+  only_if(!call.on_gpu() || provably_le(x.size(axis), warp_row) || estimate(with_size(x.shape(), axis, 1)) >= many_rows,
+          "PyTorch scans a few long rows faster");
+  return x.derive(Scan{op, axis}, {x.id()}, x.dtype(), x.shape());
 }
 
 }  // namespace

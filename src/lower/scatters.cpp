@@ -38,6 +38,12 @@ Tensor scatter_reduce(const Tensor& base, const Selection& selection, const Tens
   return include_self ? combined : where(arrivals > 0, combined, base);
 }
 
+/// On the GPU, PyTorch sorts these sources and adds 16-bit floats in float32.
+Tensor sum_sorted(Call& call, const Tensor& base, const Selection& selection, const Tensor& values) {
+  const DType type = call.on_gpu() ? arithmetic_type(base.dtype()) : base.dtype();
+  return scatter(base.to(type), selection, values.to(type), Op::add);
+}
+
 Tensor scatter_elements(Call& call) {
   const Tensor self = at_least_1d(call.tensor());
   const int axis = call.axis("dim", self.rank());
@@ -117,7 +123,8 @@ Tensor index_put(Call& call) {
     only_if(size == 1 || (k <= length(shape) && size == shape[shape.size() - k]), "the values may not broadcast");
   }
   const Tensor spread = values.squeeze(count_to(std::max(values.rank() - length(shape), 0))).expand(shape);
-  return scatter(self, flat, spread.reshape(flat.shape), accumulate ? std::optional(Op::add) : std::nullopt);
+  const Tensor sources = spread.reshape(flat.shape);
+  return accumulate ? sum_sorted(call, self, flat, sources) : scatter(self, flat, sources, std::nullopt);
 }
 
 Tensor embedding_backward(Call& call) {
@@ -132,7 +139,7 @@ Tensor embedding_backward(Call& call) {
   if (call.static_number("padding_idx") != -1) {
     grad = where(eq(rows.indices[0], call.operand("padding_idx", DType::int64)), 0, grad);
   }
-  return scatter(grad.like(0.0).expand(call.shape()), rows, grad, Op::add);
+  return sum_sorted(call, grad.like(0.0).expand(call.shape()), rows, grad);
 }
 
 }  // namespace

@@ -48,13 +48,26 @@ class Host {
                     NodeId result) = 0;
   virtual void release(NodeId object) = 0;
 
-  /// Brackets a kernel, during which only the two functions below are called. A `heavy` kernel runs long enough for
+  /// Brackets a kernel, during which only the functions below are called. A `heavy` kernel runs long enough for
   /// the host to let other work proceed.
   virtual void begin_kernel(const char* name, bool heavy) = 0;
   virtual void end_kernel() noexcept = 0;
   virtual int thread_count() = 0;
   /// Runs `work(0)` to `work(workers - 1)`, side by side if it can. `work` does not throw.
   virtual void run_workers(int workers, WorkerFunction work) = 0;
+  /// Where an accelerator's kernels queue. Memory that is released may be used again by later work in it.
+  virtual void* stream() { return nullptr; }
+};
+
+class KernelScope {
+ public:
+  KernelScope(Host& host, const std::string& name, bool heavy) : host_(host) { host.begin_kernel(name.c_str(), heavy); }
+  KernelScope(const KernelScope&) = delete;
+  KernelScope& operator=(const KernelScope&) = delete;
+  ~KernelScope() { host_.end_kernel(); }
+
+ private:
+  Host& host_;
 };
 
 }  // namespace axfuse

@@ -216,8 +216,7 @@ Report run_phase(const std::vector<Sweep>& phase, std::span<const NestFunction> 
 Report launch(const Kernel& kernel, std::span<const NestFunction> functions, Workspace& workspace, Host& host) {
   int64_t cost = 0;
   for (const Sweep& sweep : kernel.phases[Kernel::main]) cost += sweep.cost.evaluate(workspace.symbols);
-  host.begin_kernel(kernel.name.c_str(), cost >= 2 * cost_per_worker);
-  const std::unique_ptr<Host, void (*)(Host*)> scope(&host, [](Host* begun) { begun->end_kernel(); });
+  const KernelScope scope(host, kernel.name, cost >= 2 * cost_per_worker);
   for (const std::vector<Sweep>& phase : kernel.phases) {
     if (phase.empty()) continue;
     if (const Report report = run_phase(phase, functions, workspace, host); report.failure != Report::none)

@@ -97,8 +97,7 @@ struct Runner {
 
   void operator()(const Program::AllocateTensor& step) const {
     const auto [sizes, strides] = evaluate(step.shape, step.strides);
-    void* data = workspace.addresses[step.buffer] = host.allocate(step.object, step.dtype, sizes, strides);
-    advise_huge_pages(data, std::max<int64_t>(value(step.bytes), 0));
+    workspace.addresses[step.buffer] = host.allocate(step.object, step.dtype, sizes, strides);
   }
 
   void operator()(const Program::AllocateBlock& step) const {
@@ -111,6 +110,11 @@ struct Runner {
     const Failure& failure = program.failures[report.failure];
     throw UserError(failure.kind,
                     replaced(replaced(failure.message, "{value}", report.value), "{bound}", value(failure.bound)));
+  }
+
+  void operator()(const std::shared_ptr<const DeviceKernel>& kernel) const {
+    const KernelScope scope(host, kernel->name(), false);
+    kernel->launch(workspace.symbols, workspace.addresses, host.stream());
   }
 
   void operator()(const Program::Release& step) const { host.release(step.object); }

@@ -51,7 +51,6 @@ struct Program {
     int buffer = 0;
     DType dtype = DType::float32;
     Shape shape, strides;
-    Size bytes;
   };
   struct AllocateBlock {
     int block = 0;
@@ -61,7 +60,8 @@ struct Program {
   struct Release {
     NodeId object = 0;
   };
-  using Step = std::variant<Receive, Verify, Isolate, CallHost, AllocateTensor, AllocateBlock, Kernel, Release>;
+  using Step = std::variant<Receive, Verify, Isolate, CallHost, AllocateTensor, AllocateBlock, Kernel,
+                            std::shared_ptr<const DeviceKernel>, Release>;
 
   std::vector<Step> steps;
   std::vector<NodeId> inputs;

@@ -20,7 +20,7 @@ Graph rebuild(const Graph& graph, Place place) {
     for (const NodeId operand : graph[id].operands) live[operand] = true;
   }
 
-  Graph result{{}, {}, graph.origins, graph.assumptions, graph.symbol_count};
+  Graph result{{}, {}, graph.origins, graph.assumptions, graph.symbol_count, graph.on_gpu};
   std::vector<NodeId> renamed(graph.nodes.size());
   for (NodeId id = 0; id < length(graph.nodes); ++id) {
     if (!live[id]) continue;

@@ -18,11 +18,11 @@ void expect_kernels(TestGraph& g, size_t count) { EXPECT_EQ(g.expect_correct().e
 struct Groups {
   explicit Groups(const Graph& graph) : loops(build_loops(graph)) {
     for (int task = 0; task < length(loops.tasks); ++task) {
-      groups.push_back(Group::of(task, std::get<Nest>(loops.tasks[task].action), loops.buffers));
+      groups.push_back(Group::of(task, std::get<Nest>(loops.tasks[task].action), loops));
     }
   }
   Group fused(const Group& first, const Group& second) {
-    return fuse(std::get<FusionPlan>(can_fuse(first, second)), first, second, loops);
+    return fuse(std::get<FusionPlan>(can_fuse(first, second, loops.costs)), first, second, loops);
   }
 
   Loops loops;

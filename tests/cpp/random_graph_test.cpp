@@ -13,7 +13,8 @@ namespace {
 
 class RandomGraph {
  public:
-  explicit RandomGraph(unsigned seed) : g_(seed), symbolic_(seed % 3 == 0) {}
+  /// Unless scatters are `ordered`, none overwrites, since any of the sources could then win.
+  explicit RandomGraph(unsigned seed, bool ordered = true) : g_(seed), symbolic_(seed % 3 == 0), ordered_(ordered) {}
 
   TestGraph& build() {
     const int64_t budget = pick<int64_t>({300, 6'000, 70'000});
@@ -124,7 +125,7 @@ class RandomGraph {
       case 12: {
         const Selection targets = selection(x, axis);
         return scatter(x, targets, data(targets.shape) * 2,
-                       g_.draw(0, 3) == 0 ? std::nullopt : std::optional(combiner));
+                       g_.draw(0, 3) == 0 && ordered_ ? std::nullopt : std::optional(combiner));
       }
       case 13: {
         const int64_t rows = g_.value_of(x.size(0));
@@ -146,17 +147,33 @@ class RandomGraph {
 
   TestGraph g_;
   bool symbolic_;
+  bool ordered_;
   DType dtype_ =
       pick<DType>({DType::float32, DType::float32, DType::float32, DType::float64, DType::int64, DType::int16});
 };
 
-TEST(RandomGraphs, MatchTheInterpreter) {
+/// Calls `test` with the seeds of one `share` of the graphs that are asked for.
+template <typename Test>
+void for_each_seed(int share, Test test) {
   const char* asked = std::getenv("AXFUSE_RANDOM_GRAPHS");
-  const int count = asked == nullptr ? 300 : std::stoi(asked);
-  for (int seed = 0; seed < count && !HasFailure(); ++seed) {
+  const int count = (asked == nullptr ? 300 : std::stoi(asked)) / share;
+  for (int seed = 0; seed < count && !::testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE(fmt::format("seed {}", seed));
-    RandomGraph(seed).build().expect_correct(16 << (seed / 3 % 3), 1 + seed % 4, seed % 5 == 0);
+    test(seed);
   }
+}
+
+TEST(RandomGraphs, MatchTheInterpreter) {
+  for_each_seed(
+      1, [](int seed) { RandomGraph(seed).build().expect_correct(16 << (seed / 3 % 3), 1 + seed % 4, seed % 5 == 0); });
+}
+
+TEST(RandomGraphs, MatchTheInterpreterAsEmulatedCuda) {
+  for_each_seed(5, [](int seed) {
+    const bool ordered = seed % 4 == 1;
+    const cuda::Gpu gpu({CUDA_EMULATOR, CUDA_EMULATOR, 0, seed % 7 == 0 ? 80 : 90, ordered});
+    RandomGraph(seed, ordered).build().expect_correct(gpu, 1, seed % 2 == 0);
+  });
 }
 
 }  // namespace

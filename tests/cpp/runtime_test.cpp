@@ -5,7 +5,7 @@
 
 #include "ir/support.h"
 #include "runtime/router.h"
-#include "target/cpu/object_cache.h"
+#include "target/object_cache.h"
 #include "test_graph.h"
 #include "test_host.h"
 
@@ -87,12 +87,12 @@ class Cache : public ::testing::Test {
   [[nodiscard]] std::filesystem::path entry(const std::string& key) const { return folder / ("llvmcache-" + key); }
 
   std::filesystem::path folder = std::filesystem::temp_directory_path() / fmt::format("axfuse-test-{}", getpid());
-  std::string first = cpu::ObjectCache::key_of("first");
-  std::string second = cpu::ObjectCache::key_of("second");
+  std::string first = ObjectCache::key_of("first");
+  std::string second = ObjectCache::key_of("second");
 };
 
 TEST_F(Cache, ReturnsOnlyWhatWasWrittenUnderThatKey) {
-  const cpu::ObjectCache cache(folder);
+  const ObjectCache cache(folder);
   cache.write(first, "object");
   EXPECT_EQ(cache.read(first), "object");
   std::filesystem::copy(entry(first), entry(second));
@@ -104,20 +104,20 @@ TEST_F(Cache, ReturnsOnlyWhatWasWrittenUnderThatKey) {
 }
 
 TEST_F(Cache, IgnoresAFolderThatOthersCanWriteTo) {
-  cpu::ObjectCache(folder).write(first, "object");
+  ObjectCache(folder).write(first, "object");
   std::filesystem::permissions(folder, std::filesystem::perms::others_write, std::filesystem::perm_options::add);
-  EXPECT_EQ(cpu::ObjectCache(folder).read(first), std::nullopt);
+  EXPECT_EQ(ObjectCache(folder).read(first), std::nullopt);
 }
 
 TEST_F(Cache, WorksWithoutAFolderItCanMake) {
   std::ofstream(folder) << "a file is in the way";
-  const cpu::ObjectCache cache(folder / "below");
+  const ObjectCache cache(folder / "below");
   cache.write(first, "object");
   EXPECT_EQ(cache.read(first), std::nullopt);
 }
 
 TEST_F(Cache, StaysWithinItsLimit) {
-  const cpu::ObjectCache cache(folder, 1500);
+  const ObjectCache cache(folder, 1500);
   for (const std::string& key : {first, second}) cache.write(key, std::string(1000, 'x'));
   cache.prune();
   EXPECT_NE(cache.read(first).has_value(), cache.read(second).has_value());

@@ -47,9 +47,8 @@ std::vector<Array> TestGraph::run(const Program& program, int threads, bool guar
   return results;
 }
 
-Compiled TestGraph::expect_correct(int vector_bytes, int threads, bool guard_front) {
-  cpu::Jit jit(cpu::Machine::host(vector_bytes));
-  Compiled compiled = compile(graph_, jit);
+Compiled TestGraph::expect_correct(Target target, int threads, bool guard_front) {
+  Compiled compiled = compile(graph_, std::move(target));
   const std::vector<Array> got = run(compiled.program, threads, guard_front);
   const std::vector<Array> values = interpret(graph_, inputs_, symbols_);
   std::vector<NodeId> results = graph_.outputs;

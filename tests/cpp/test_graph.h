@@ -31,7 +31,10 @@ class TestGraph {
   void store(const Tensor& input, const Tensor& value);
 
   /// Compiles, runs and expects the interpreter's results exactly.
-  Compiled expect_correct(int vector_bytes = 64, int threads = 2, bool guard_front = false);
+  Compiled expect_correct(Target target, int threads = 2, bool guard_front = false);
+  Compiled expect_correct(int vector_bytes = 64, int threads = 2, bool guard_front = false) {
+    return expect_correct(cpu::Jit(cpu::Machine::host(vector_bytes)), threads, guard_front);
+  }
   /// The outputs, then the inputs that are stored to.
   [[nodiscard]] std::vector<Array> run(const Program& program, int threads, bool guard_front = false) const;
 

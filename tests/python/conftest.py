@@ -2,6 +2,22 @@ import pytest
 import torch
 
 
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="where the tests put their tensors")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("cpu_only") and config.getoption("device") != "cpu":
+            item.add_marker(pytest.mark.skip(reason="it is about the CPU target"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _default_device(pytestconfig):
+    device = pytestconfig.getoption("device")
+    torch.set_default_device(None if device == "cpu" else device)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _cache_of_its_own(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:

@@ -10,9 +10,10 @@ import re
 import sys
 import warnings
 
+import axfuse
 import torch
 from random_programs import Program, generate
-from support import assert_close, layout_of, run
+from support import assert_close, copies_of, layout_of, run
 
 VECTOR_BYTES = (64, 64, 16)
 
@@ -71,8 +72,19 @@ def shrink(program, fails):
     return dataclasses.replace(program, inputs={name: t for name, t in program.inputs.items() if name in used})
 
 
+def program_of(seed):
+    with torch.device("cpu"):
+        return generate(seed)
+
+
+def is_native(seed):
+    program = program_of(seed)
+    report = axfuse.explain(program.function(), *copies_of(list(program.inputs.values())))
+    return bool(report.graphs) and not report.fallbacks and not report.graph_breaks
+
+
 def failure_of(seed):
-    program = generate(seed)
+    program = program_of(seed)
     if difference(program, seed) is None:
         return None
     small = shrink(program, lambda candidate: difference(candidate, seed) is not None)
@@ -83,16 +95,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--deterministic", action="store_true", help="in PyTorch's deterministic mode")
+    parser.add_argument("--native", action="store_true", help="also count the programs that need no PyTorch kernel")
     args = parser.parse_args()
+    torch.set_default_device(None if args.device == "cpu" else args.device)
+    torch.use_deterministic_algorithms(args.deterministic, warn_only=True)
     faulthandler.enable()
     warnings.simplefilter("ignore")
-    failed = 0
+    failed = native = 0
     for seed in range(args.first, args.first + args.count):
         print(f"seed {seed}", end="\r", file=sys.stderr)
         if failure := failure_of(seed):
             print(failure, flush=True)
             failed += 1
-    print(f"{args.count - failed} passed, {failed} failed")
+        elif args.native:
+            native += is_native(seed)
+    print(f"{args.count - failed} passed, {failed} failed" + (f", {native} with no fallback" if args.native else ""))
     return 1 if failed else 0
 
 

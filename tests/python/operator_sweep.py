@@ -1,6 +1,6 @@
 """Runs PyTorch's own operator database through the compiler.
 
-python tests/python/operator_sweep.py [--only REGEX] [--samples N] [--table docs/operators.md]
+python tests/python/operator_sweep.py [--only REGEX] [--samples N] [--device cuda] [--table docs/operators.md]
 """
 
 import argparse
@@ -14,9 +14,9 @@ import warnings
 from pathlib import Path
 
 import torch
-from axfuse._backend import compiler_for
 from axfuse._decompositions import decompositions
 from axfuse._graph import compile_graph
+from axfuse._targets import Options
 from axfuse._torch_private import cut_forward_from_backward
 from functorch.compile import aot_function, make_boxed_func, nop
 from support import assert_as_accurate, tensors_in
@@ -60,7 +60,7 @@ def traced(function, reports=None, training=False):
     """With a list for its reports, the compiled function; without, the one that PyTorch only traces."""
 
     def compiler(graph, _inputs):
-        compiled = compile_graph(graph, compiler_for(64))
+        compiled = compile_graph(graph, Options())
         reports.append(compiled.report)
         return make_boxed_func(lambda *args: compiled.executable(list(args)))
 
@@ -125,15 +125,15 @@ def check_error(op, case):
     return "checked"
 
 
-def check_operator(op, mode, sample_limit):
+def check_operator(op, mode, sample_limit, device):
     """The outcomes of a seeded choice of the operator's samples."""
     torch.manual_seed(0)
     if mode == "errors":
-        return [check_error(op, case) for case in op.error_inputs("cpu")] if op.error_inputs_func else []
+        return [check_error(op, case) for case in op.error_inputs(device)] if op.error_inputs_func else []
     dtype = torch.float32 if mode == "backward" else mode
-    if dtype not in op.supported_dtypes("cpu") or (mode == "backward" and not op.supports_autograd):
+    if dtype not in op.supported_dtypes(device) or (mode == "backward" and not op.supports_autograd):
         return []
-    samples = list(itertools.islice(op.sample_inputs("cpu", dtype, requires_grad=mode == "backward"), 200))
+    samples = list(itertools.islice(op.sample_inputs(device, dtype, requires_grad=mode == "backward"), 200))
     outcomes = []
     for sample in random.Random(str(mode)).sample(samples, min(sample_limit, len(samples))):
         outcomes.append(check_sample(op, sample))
@@ -155,6 +155,7 @@ def main():
     parser.add_argument("--samples", type=int, default=8, help="how many of each operator's samples to run")
     parser.add_argument("--table", type=Path, help="rewrite the lists of operators in this page")
     parser.add_argument("--slice", default="0/1", help="K/N runs the K-th of N parts, which are chosen at random")
+    parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
     part, parts = map(int, args.slice.split("/"))
     faulthandler.enable()
@@ -166,7 +167,7 @@ def main():
             continue
         print(f"{label:70}", end="\r", file=sys.stderr)
         try:
-            outcomes = check_operator(op, mode, args.samples)
+            outcomes = check_operator(op, mode, args.samples, args.device)
         except AssertionError as error:
             print(f"FAIL {label}: {' '.join(str(error).split())[:700]}", flush=True)
             outcomes = ["failed"]

@@ -4,7 +4,7 @@ import copy
 
 import axfuse
 import torch
-from torch.utils._pytree import tree_leaves
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 TOLERANCE = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 FLOATS = tuple(TOLERANCE)
@@ -65,9 +65,23 @@ def layout_of(outputs, inputs):
     ]
 
 
+def copies_of(inputs):
+    """Copies on the default device, with the same strides and shared memory."""
+    device, storages = torch.get_default_device(), {}
+
+    def moved(t):
+        if t.device == device or t.layout != torch.strided:
+            return t
+        storage = storages.setdefault(t.untyped_storage().data_ptr(), t.untyped_storage().to(device=device))
+        there = torch.empty(0, dtype=t.dtype).set_(storage, t.storage_offset(), t.shape, t.stride())
+        return there.requires_grad_(t.requires_grad)
+
+    return tree_map_only(torch.Tensor, moved, copy.deepcopy(inputs))
+
+
 def run(function, inputs):
     """The outputs, the inputs afterwards and their gradients, from a call on copies of the inputs."""
-    inputs = copy.deepcopy(inputs)
+    inputs = copies_of(inputs)
     torch.manual_seed(1)
     outputs = function(*inputs)
     if trained := [t for t in tensors_in(outputs) if t.requires_grad]:
@@ -96,7 +110,7 @@ def check(function, *inputs, exact=False, cancels=False, kernels=None, fallbacks
     assert_same_run(
         torch.compile(function, backend="axfuse", fullgraph=True, **options), function, inputs, exact, cancels
     )
-    report = axfuse.explain(function, *copy.deepcopy(inputs))
+    report = axfuse.explain(function, *copies_of(inputs))
     if fallbacks is not None:
         assert {fallback.operator.split(".")[1] for fallback in report.fallbacks} == set(fallbacks), report
     assert kernels is None or len(report.kernels) == kernels, report

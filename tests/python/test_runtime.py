@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
-from axfuse._backend import compiler_for
+from axfuse._targets import cpu_compiler
 from support import assert_close
 from torch import randn
 
@@ -84,13 +84,13 @@ def test_dropping_a_function_frees_its_code():
     def loaded():
         torch.compiler.reset()
         gc.collect()
-        return compiler_for(64).loaded_count
+        return cpu_compiler(64).loaded_count
 
     before = loaded()
     scope = {}
     exec("def program(x): return x.cosh() * 17.25", scope)
     torch.compile(scope["program"], backend="axfuse")(randn(77))
-    assert compiler_for(64).loaded_count == before + 1
+    assert cpu_compiler(64).loaded_count == before + 1
     del scope
     assert loaded() == before
 
@@ -141,10 +141,10 @@ def test_a_large_result_is_an_ordinary_tensor():
 def start_compiling(cache, file_size_limit=-1):
     """A process that prints how many functions it had to compile."""
     script = (
-        "import resource, torch; from axfuse._backend import compiler_for;"
+        "import resource, torch; from axfuse._targets import cpu_compiler;"
         f"resource.setrlimit(resource.RLIMIT_FSIZE, ({file_size_limit}, -1));"
         "x = torch.randn(9, 40); y = torch.compile(lambda t: t.softmax(1), backend='axfuse')(x);"
-        "torch.testing.assert_close(y, x.softmax(1)); print(compiler_for(64).compiled_count)"
+        "torch.testing.assert_close(y, x.softmax(1)); print(cpu_compiler(64).compiled_count)"
     )
     return subprocess.Popen(
         [sys.executable, "-c", script], env=os.environ | {"AXFUSE_CACHE_DIR": str(cache)}, stdout=subprocess.PIPE

@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from axfuse._backend import compiler_for
+from axfuse._targets import cpu_compiler
 from support import assert_close, assert_same_run, check
 from torch import randint, randn
 
@@ -19,11 +19,11 @@ def test_twenty_sizes_compile_once():
         assert_same_run(compiled, program, (randn(nodes, width), randint(nodes, (edges,)), randint(nodes, (edges,))))
 
     call(3000, 24, 20_000)
-    functions = compiler_for(64).compiled_count
+    functions = cpu_compiler(64).compiled_count
     with torch.compiler.set_stance("fail_on_recompile"):
         for k in range(20):
             call(2 + k**3, 3 + 7 * k, 5 + 3 * k**3)
-    assert compiler_for(64).compiled_count == functions
+    assert cpu_compiler(64).compiled_count == functions
 
 
 @pytest.mark.parametrize("shape", [(6, 10), (14, 302)])

@@ -3,10 +3,8 @@
 #include <llvm/Config/llvm-config.h>
 #include <llvm/ExecutionEngine/Orc/LLJIT.h>
 #include <llvm/Support/TargetSelect.h>
-#include <llvm/Support/Threading.h>
 
 #include <atomic>
-#include <future>
 #include <map>
 #include <mutex>
 
@@ -14,6 +12,7 @@
 #include "target/cpu/llvm_error.h"
 #include "target/cpu/math_library.h"
 #include "target/cpu/object_compiler.h"
+#include "target/in_parallel.h"
 
 namespace axfuse::cpu {
 namespace {
@@ -28,21 +27,13 @@ struct Job {
 constexpr const char* entry_name = "nest";
 
 void compile_all(const std::vector<Job*>& jobs, const Machine& machine, const ObjectCache& cache) {
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    ObjectCompiler compiler(machine);
-    for (size_t k = next++; k < jobs.size(); k = next++) {
+  in_parallel(jobs.size(), [&] {
+    return [&, compiler = std::make_unique<ObjectCompiler>(machine)](size_t k) {
       Job& job = *jobs[k];
-      job.object = compiler.compile(entry_name + job.key, *job.nest, job.plan);
+      job.object = compiler->compile(entry_name + job.key, *job.nest, job.plan);
       cache.write(job.key, job.object);
-    }
-  };
-  // Threads that end with the call leave nothing behind for a `fork` to lose.
-  std::vector<std::future<void>> helpers;
-  const size_t threads = std::min<size_t>(jobs.size(), llvm::hardware_concurrency().compute_thread_count());
-  while (helpers.size() + 1 < threads) helpers.push_back(std::async(std::launch::async, work));
-  if (threads > 0) work();
-  for (std::future<void>& helper : helpers) helper.get();
+    };
+  });
 }
 
 }  // namespace

@@ -6,7 +6,7 @@
 #include "fuse/nest.h"
 #include "ir/launch.h"
 #include "target/cpu/machine.h"
-#include "target/cpu/object_cache.h"
+#include "target/object_cache.h"
 
 namespace axfuse::cpu {
 

@@ -34,16 +34,6 @@ int64_t row_bytes(const Nest& nest, const LoopPlan& plan, const Body& body, cons
   return span * byte_size(instr.dtype) < uncached_bytes ? 0 : std::min(run * byte_size(instr.dtype), row_bytes_limit);
 }
 
-std::vector<bool> needed_for_address(const Nest& nest, Ref access) {
-  std::vector<bool> needed(access);
-  for (const Index::Term& term : nest.code[access].indices[0].terms) needed[term.ref] = true;
-  for (Ref ref = access - 1; ref >= 0; --ref) {
-    if (!needed[ref]) continue;
-    for (const Ref input : nest.code[ref].inputs()) needed[input] = true;
-  }
-  return needed;
-}
-
 }  // namespace
 
 void emit_prefetch(CodeBuilder& code, Value* address, int64_t bytes, int64_t skipped) {
@@ -69,7 +59,8 @@ void prefetch_indexed_rows(CodeBuilder& code, const Nest& nest, const LoopPlan& 
                               ? row_bytes(nest, plan, body, nest.code[ref], depth)
                               : 0;
     if (bytes == 0) continue;
-    targets.push_back({ref, bytes, needed_for_address(nest, ref)});
+    targets.push_back(
+        {ref, bytes, needed_for(nest, transformed(nest.code[ref].indices[0].terms, std::mem_fn(&Index::Term::ref)))});
     lines += (bytes + cache_line - 1) / cache_line;
   }
   const int64_t distance = std::max<int64_t>(lines_in_flight / std::max<int64_t>(lines, 1), 4);

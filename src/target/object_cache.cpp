@@ -1,4 +1,4 @@
-#include "target/cpu/object_cache.h"
+#include "target/object_cache.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/BLAKE3.h>
@@ -9,7 +9,7 @@
 
 #include <fstream>
 
-namespace axfuse::cpu {
+namespace axfuse {
 
 namespace fs = llvm::sys::fs;
 
@@ -60,4 +60,4 @@ void ObjectCache::prune() const {
   llvm::pruneCache(folder_.string(), policy);
 }
 
-}  // namespace axfuse::cpu
+}  // namespace axfuse

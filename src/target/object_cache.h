@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-namespace axfuse::cpu {
+namespace axfuse {
 
 /// Object files on disk, shared by the user's processes. Whatever goes wrong with it costs a recompile and nothing
 /// else.
@@ -29,4 +29,4 @@ class ObjectCache {
   uint64_t byte_limit_;
 };
 
-}  // namespace axfuse::cpu
+}  // namespace axfuse

@@ -1,0 +1,96 @@
+"""Chooses the device that a graph is compiled for, and its compiler."""
+
+import collections
+import dataclasses
+import functools
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import platformdirs
+import torch
+from torch.fx import Graph
+
+from axfuse import _torch_private as private
+from axfuse._native import Compiler
+
+_CPU = torch.device("cpu")
+_CHOICES = {"vector_bytes": (16, 32, 64), "target": ("cpu", "cuda")}
+_OLDEST_CUDA = (12, 4)
+_OLDEST_ARCHITECTURE = 80
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    vector_bytes: int = 64
+    target: str | None = None
+    deterministic: bool = False
+
+    @staticmethod
+    def parse(given: Mapping[str, Any]) -> "Options":
+        for name, value in given.items():
+            if name not in _CHOICES:
+                raise ValueError(f"axfuse has no option {name!r}; its options are {', '.join(map(repr, _CHOICES))}")
+            if value not in _CHOICES[name]:
+                raise ValueError(f"{name} is {value!r} and must be one of {', '.join(map(repr, _CHOICES[name]))}")
+        # Dynamo compiles again when this changes. It is read now, because the backward graph is compiled later.
+        return Options(**given, deterministic=torch.are_deterministic_algorithms_enabled())
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """Tensors on other devices than this are left to PyTorch."""
+
+    device: torch.device
+    compiler: Compiler
+
+
+def target_for(graph: Graph, options: Options) -> Target:
+    if options.target == "cpu":
+        return Target(_CPU, cpu_compiler(options.vector_bytes))
+    if emulator := os.environ.get("AXFUSE_CUDA_EMULATOR"):
+        return Target(_CPU, cuda_compiler(None, emulator, emulator, 90, options.deterministic))
+    values = (node.meta.get("val") for node in graph.nodes)
+    gpus = collections.Counter(value.device for value in values if isinstance(value, torch.Tensor) and value.is_cuda)
+    for device, _ in gpus.most_common(1):
+        if (obstacle := _obstacle(device)) is None:
+            nvrtc = f"libnvrtc.so.{_cuda_version()[0]}"
+            compiler = cuda_compiler(device.index, "libcuda.so.1", nvrtc, _architecture(device), options.deterministic)
+            return Target(device, compiler)
+        if options.target == "cuda":
+            raise RuntimeError(f"axfuse cannot compile for {device}: {obstacle}")
+    return Target(_CPU, cpu_compiler(options.vector_bytes))
+
+
+@functools.cache
+def cpu_compiler(vector_bytes: int, /) -> Compiler:
+    return Compiler.for_cpu(private, vector_bytes, _cache_folder())
+
+
+@functools.cache
+def cuda_compiler(device: int | None, driver: str, nvrtc: str, architecture: int, ordered: bool, /) -> Compiler:
+    """Without a device, the tensors are on the CPU and the driver is an emulation."""
+    return Compiler.for_cuda(private, device, driver, nvrtc, architecture, ordered, _cache_folder())
+
+
+def _cache_folder() -> str:
+    return os.environ.get("AXFUSE_CACHE_DIR", platformdirs.user_cache_dir("axfuse"))
+
+
+def _cuda_version() -> tuple[int, ...]:
+    return tuple(map(int, (torch.version.cuda or "0").split(".")))
+
+
+def _architecture(device: torch.device) -> int:
+    major, minor = torch.cuda.get_device_capability(device)
+    return 10 * major + minor
+
+
+def _obstacle(device: torch.device) -> str | None:
+    if _cuda_version() < _OLDEST_CUDA:
+        return "it needs a PyTorch that was built for CUDA 12.4 or later"
+    if _architecture(device) < _OLDEST_ARCHITECTURE:
+        return "it needs compute capability 8.0 or later"
+    if not any(name.startswith(f"sm_{_architecture(device) // 10}") for name in torch.cuda.get_arch_list()):
+        return "the device is newer than the CUDA that this PyTorch was built for"
+    return None

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <limits>
+
+namespace axfuse {
+
+/// What fusion knows of the processor that will run its kernels. The defaults describe a CPU.
+struct Costs {
+  /// Tiles run on blocks of threads and not on cores. Scatters then use atomics, caches need no care, and a reduced
+  /// axis stays within one block.
+  bool thread_blocks = false;
+
+  /// Recomputing an element is replaced by a store if it takes more simple instructions than this,
+  double storing = 8;
+  /// and more than this for all elements together.
+  double extra_kernel = 0;
+
+  /// Iterations that one tile runs in about the time that starting a kernel takes, so any loop structure serves.
+  double small_work = 32 * 1024;
+  /// This many tiles may each be `large_tile` iterations long, and `many_tiles` may be of any length.
+  double few_tiles = 16;
+  double large_tile = 1024 * 1024;
+  double many_tiles = std::numeric_limits<double>::infinity();
+  /// Neighbouring elements that a tile must touch to use memory well.
+  int64_t run_elements = 64;
+
+  /// Nests in one group. A limit keeps the compile linear.
+  int member_limit = 512;
+};
+
+}  // namespace axfuse

@@ -1,0 +1,58 @@
+#include "target/cuda/launcher.h"
+
+#include <memory_resource>
+
+#include "ir/support.h"
+
+namespace axfuse::cuda {
+namespace {
+
+/// A loop's counter passes its end by up to one batch of each chunk.
+constexpr int64_t narrow_limit = INT32_MAX - (1 << 24);
+
+}  // namespace
+
+Launcher::Launcher(Gpu gpu, std::string name, Source aligned, Source general, std::vector<EmptyAxisGuard> guards)
+    : gpu_(std::move(gpu)),
+      name_(std::move(name)),
+      aligned_{std::move(aligned)},
+      general_{std::move(general)},
+      guards_(std::move(guards)) {}
+
+std::string Launcher::usual_source() const {
+  const auto is_large = [](const Size& size) { return size.hint() > narrow_limit; };
+  return aligned_.source.text(name_, std::ranges::any_of(aligned_.source.conditions.magnitudes, is_large));
+}
+
+void Launcher::launch(std::span<const int64_t> symbols, std::span<void* const> addresses, void* stream) const {
+  for (const auto& [axis_size, index_count] : guards_) {
+    if (axis_size.evaluate(symbols) == 0 && index_count.evaluate(symbols) > 0) {
+      throw UserError(ErrorKind::index, name_ + ": an index is out of bounds for a dimension with size 0");
+    }
+  }
+  const auto value = [&](const Argument& argument) {
+    return wrapping_add(argument.value.evaluate(symbols),
+                        argument.buffer < 0 ? 0 : reinterpret_cast<int64_t>(addresses[argument.buffer]));
+  };
+  const auto holds = [&](const auto& multiple) { return (value(multiple.first) & (multiple.second - 1)) == 0; };
+  const Form& form = std::ranges::all_of(aligned_.source.conditions.multiples, holds) ? aligned_ : general_;
+  const Source& source = form.source;
+
+  std::array<std::byte, 4096> stack;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
+  std::pmr::vector<int64_t> given(&memory);
+  given.reserve(source.blocks.size() + source.arguments.size());
+  int64_t blocks = 0;
+  for (const Size& count : source.blocks) given.push_back(blocks += count.evaluate(symbols));
+  if (blocks == 0) return;
+  if (blocks > INT32_MAX) throw UserError(ErrorKind::runtime, name_ + " needs more than 2^31 blocks of threads");
+  for (const Argument& argument : source.arguments) given.push_back(value(argument));
+
+  const bool wide = std::ranges::any_of(source.conditions.magnitudes,
+                                        [&](const Size& size) { return size.evaluate(symbols) > narrow_limit; });
+  std::atomic<Driver::Function>& function = form.functions[wide ? 1 : 0];
+  if (function == nullptr) function = gpu_.load(source.text(name_, wide), name_);
+  gpu_.driver().launch(function, blocks, source.threads, given.data(), stream);
+}
+
+}  // namespace axfuse::cuda

@@ -1,0 +1,240 @@
+#include "target/cuda/mapping.h"
+
+#include <bit>
+
+#include "ir/support.h"
+#include "target/cuda/tune.h"
+
+namespace axfuse::cuda {
+namespace {
+
+constexpr int pack_bytes = 16;
+constexpr int usual_block = 256;
+constexpr int largest_block = 1024;
+/// Enough to hide the latency of memory on the largest devices.
+constexpr double wanted_threads = 128 * 1024;
+/// Threads whose packs fill a cache line.
+constexpr int line_threads = 8;
+/// Packs that a thread keeps in registers while its team reduces a row.
+constexpr int row_steps = 4;
+/// Instructions in one thread's batch, beyond which more steps would only cost registers and compile time.
+constexpr double batch_cost = 1024;
+
+int power_of_two_above(double value) {
+  return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp(std::ceil(value), 1.0, 0x1p30))));
+}
+
+/// A load or store of memory outside the part.
+struct Traffic {
+  int nest;
+  const Instr* access;
+  double bytes;
+
+  [[nodiscard]] int64_t stride(int axis) const { return std::abs(access->indices[0].coefficient(axis).hint()); }
+};
+
+class Mapper {
+ public:
+  Mapper(const Part& part, Features features, int block) : part_(part), features_(features), block_(block) {
+    for (int k = 0; k < length(part.nests); ++k) {
+      const Nest& nest = part.nests[k];
+      const std::vector<AxisSet>& varies = varies_.emplace_back(dependences(nest));
+      for (const Instr& instr : nest.code) {
+        if (!instr.touches_memory() || part.scratch.contains(instr.buffer)) continue;
+        AxisSet moving;
+        for (const Index::Term& term : instr.indices[0].terms) moving |= varies[term.ref];
+        // An int64 is mostly an index, which should not decide how the data move.
+        const double size = instr.dtype == DType::int64 ? 2 : byte_size(instr.dtype) * (instr.is_store() ? 1.5 : 1);
+        traffic_.push_back({k, &instr, size * estimated_volume(nest, moving)});
+      }
+    }
+    std::ranges::stable_sort(traffic_, std::greater(), &Traffic::bytes);
+  }
+
+  Mapping map() && {
+    mapping_.rows = space_of(0, [&](int k) { return k < part_.row_axes; });
+    const auto only_rows = [&](const Nest& nest) { return length(nest.axes) == part_.row_axes; };
+    const bool flat = std::ranges::all_of(part_.nests, only_rows);
+    mapping_.columns = !flat && part_.lead != Part::Lead::owners && rows_run_along_memory();
+    if ((flat || mapping_.columns) && !mapping_.rows.loops.empty()) widen(mapping_.rows.loops.back(), std::nullopt);
+    for (int k = 0; k < length(part_.nests); ++k) mapping_.nests.push_back(map_nest(k));
+    if (flat) {
+      tile_transposed_rows();
+      const int for_parallelism = static_cast<int>(std::min(estimate(mapping_.rows.count()) / wanted_threads, 64.0));
+      mapping_.rows.steps = std::clamp(std::min<int>(tune("FLAT", 4) / mapping_.rows.lanes(), for_parallelism), 1,
+                                       affordable_steps(0, mapping_.rows.lanes()));
+    } else {
+      mapping_.team = part_.lead == Part::Lead::owners ? warp : choose_team();
+    }
+    mapping_.block = block_ != 0 ? block_ : std::max<int>(tune("BLOCK", usual_block), mapping_.team * fewest_teams());
+    for (int k = 0; k < length(part_.nests); ++k) choose_steps(k);
+    return std::move(mapping_);
+  }
+
+ private:
+  template <typename Keep>
+  [[nodiscard]] Space space_of(int nest, Keep keep) const {
+    const std::vector<Axis>& axes = part_.nests[nest].axes;
+    return {transformed(filtered(count_to(length(axes)), keep), [&](int k) { return Loop{k, axes[k].extent}; })};
+  }
+
+  [[nodiscard]] bool is_heavy(const Traffic& traffic) const { return traffic.bytes * 8 >= traffic_.front().bytes; }
+
+  /// The axis from `first` on with the shortest stride in the heaviest access that moves along one.
+  [[nodiscard]] std::optional<int> fastest_axis(std::optional<int> nest, int first) const {
+    for (const Traffic& traffic : traffic_) {
+      if (nest.value_or(traffic.nest) != traffic.nest) continue;
+      const auto moving = filtered(count_to(length(part_.nests[traffic.nest].axes)),
+                                   [&](int k) { return k >= first && traffic.stride(k) != 0; });
+      if (!moving.empty()) return std::ranges::min(moving, {}, [&](int k) { return traffic.stride(k); });
+    }
+    return std::nullopt;
+  }
+
+  [[nodiscard]] bool rows_run_along_memory() const {
+    return fastest_axis(std::nullopt, part_.lead == Part::Lead::rows ? 0 : 1).value_or(part_.row_axes) < part_.row_axes;
+  }
+
+  /// Gives a loop as many lanes as move in whole packs. A store of single lanes would write each sector many times.
+  void widen(Loop& loop, std::optional<int> nest) const {
+    if (!features_.aligned || traffic_.empty() || sets_a_limit(loop.axis)) return;
+    const auto along = filtered(traffic_, [&](const Traffic& t) {
+      return nest.value_or(t.nest) == t.nest && is_heavy(t) && t.stride(loop.axis) == 1;
+    });
+    const auto packs = [&](const Traffic& t) {
+      return pack_width(varies_[t.nest], *t.access, t.access->indices[0], loop, features_) ==
+             std::min(loop.lanes, pack_bytes / byte_size(t.access->dtype));
+    };
+    // Nests with the same lanes pass values in registers, so one that only touches scratch follows the others.
+    if (along.empty() && (!nest || part_.nests.size() == 1)) return;
+    for (loop.lanes = std::min(pack_bytes / byte_size(traffic_.front().access->dtype), 8); loop.lanes > 1;
+         loop.lanes /= 2) {
+      const bool stores_pack =
+          std::ranges::all_of(along, [&](const Traffic& t) { return !t.access->is_store() || packs(t); });
+      if (loop.extent.hint() % loop.lanes == 0 && stores_pack && (along.empty() || std::ranges::any_of(along, packs)))
+        return;
+    }
+  }
+
+  /// A thread's lanes share one loop, so they must agree on its length.
+  [[nodiscard]] bool sets_a_limit(int axis) const {
+    return std::ranges::any_of(count_to(length(part_.nests)), [&](int k) {
+      const std::vector<Instr>& code = part_.nests[k].code;
+      const auto limit = std::ranges::find(code, Instr::Kind::limit, &Instr::kind);
+      return limit != code.end() && varies_[k][limit - code.begin()][axis];
+    });
+  }
+
+  /// Where a heavy access runs along another axis than the last, threads take square tiles, and transpose them in
+  /// registers. Every sector that a warp touches is then used whole.
+  void tile_transposed_rows() {
+    std::vector<Loop>& loops = mapping_.rows.loops;
+    for (const Traffic& traffic : traffic_) {
+      const auto along = std::ranges::find_if(loops, [&](const Loop& loop) { return traffic.stride(loop.axis) == 1; });
+      if (!is_heavy(traffic) || along == loops.end() || along->axis == loops.back().axis ||
+          traffic.stride(loops.back().axis) < line_threads)
+        continue;
+      widen(*along, std::nullopt);
+      along->lanes = std::min(along->lanes, warp / loops.back().lanes);
+      const auto threads = [](const Loop& loop, int wanted) {
+        return std::min(wanted, power_of_two_above(estimate(loop.extent) / loop.lanes));
+      };
+      loops.back().threads = threads(loops.back(), tune("TA", line_threads));
+      along->threads = threads(*along, std::max<int>(warp / along->lanes, tune("TB", line_threads)));
+      return;
+    }
+  }
+
+  [[nodiscard]] NestMapping map_nest(int nest) const {
+    const std::vector<Axis>& axes = part_.nests[nest].axes;
+    NestMapping own{space_of(nest, [&](int k) { return k >= part_.row_axes && axes[k].role == Role::parallel; }),
+                    space_of(nest, [&](int k) { return axes[k].role != Role::parallel; })};
+    const std::optional<int> fastest = fastest_axis(nest, part_.row_axes);
+    const bool along_memory = !fastest || axes[*fastest].role != Role::parallel;
+    own.inner.shared =
+        !own.inner.loops.empty() && part_.lead != Part::Lead::owners &&
+        (estimate(own.outer.count()) < warp || (along_memory && estimate(own.inner.count()) >= warp / 2));
+    own.outer.shared = !own.inner.shared;
+    Space& shared = own.inner.shared ? own.inner : own.outer;
+    if (!mapping_.columns && !shared.loops.empty() && axes[shared.loops.back().axis].role != Role::ragged)
+      widen(shared.loops.back(), nest);
+    return own;
+  }
+
+  [[nodiscard]] int fewest_teams() const {
+    return mapping_.columns ? std::min(line_threads, power_of_two_above(estimate(mapping_.rows.count()))) : 1;
+  }
+
+  [[nodiscard]] int choose_team() const {
+    const double rows = estimate(mapping_.rows.count());
+    int largest =
+        (block_ != 0 ? block_ : (part_.lead == Part::Lead::chunks ? usual_block : largest_block)) / fewest_teams();
+    double longest = 1;
+    for (int k = 0; k < length(part_.nests); ++k) {
+      const auto& [outer, inner] = mapping_.nests[k];
+      longest = std::max(longest, estimate((inner.shared ? inner : outer).count()));
+      if (inner.shared && part_.nests[k].has(Role::scanned)) largest = std::min(largest, mapping_.columns ? 1 : warp);
+    }
+    if (part_.lead == Part::Lead::chunks) longest /= static_cast<double>(mapping_.rows.loops[0].extent.hint());
+    int team = mapping_.columns ? 1
+                                : std::max(power_of_two_above(longest / tune("STEPS", row_steps)),
+                                           std::min(power_of_two_above(longest + 1) / 2, line_threads));
+    while (rows * team < tune("THREADS", wanted_threads) && team * (mapping_.columns ? row_steps : 1) < longest)
+      team *= 2;
+    return std::min(team, largest);
+  }
+
+  [[nodiscard]] int affordable_steps(int nest, int lanes) const {
+    return static_cast<int>(std::clamp<double>(batch_cost / (std::max(part_.nests[nest].cost(), 1.0) * lanes), 1,
+                                               tune("STEPS", row_steps)));
+  }
+
+  void choose_steps(int nest) {
+    auto& [outer, inner] = mapping_.nests[nest];
+    if (part_.lead == Part::Lead::owners) return;
+    Space& innermost = inner.loops.empty() ? outer : inner;
+    const Size per_thread = ceil_div(innermost.count(), innermost.shared ? mapping_.team : 1);
+    const bool ragged = part_.nests[nest].has(Role::ragged);
+    const bool fits = per_thread.is_static() && per_thread.constant() <= tune("STEPS", row_steps) && !ragged;
+    const int lanes = mapping_.rows.lanes() * outer.lanes() * inner.lanes();
+    innermost.steps = static_cast<int>(fits ? per_thread.constant()
+                                            : std::min<double>(affordable_steps(nest, lanes), estimate(per_thread)));
+    innermost.steps = std::max(innermost.steps, 1);
+  }
+
+  const Part& part_;
+  Features features_;
+  int block_;
+  std::vector<std::vector<AxisSet>> varies_;
+  std::vector<Traffic> traffic_;  ///< the heaviest first
+  Mapping mapping_;
+};
+
+}  // namespace
+
+Size Space::count() const {
+  return product(transformed(loops, [](const Loop& loop) { return loop.tiles() * loop.threads; }));
+}
+
+int Space::lanes() const {
+  int total = 1;
+  for (const Loop& loop : loops) total *= loop.lanes;
+  return total;
+}
+
+Mapping map_to_threads(const Part& part, Features features, int block) { return Mapper(part, features, block).map(); }
+
+int pack_width(const std::vector<AxisSet>& varies, const Instr& access, const Index& offset, const Loop& loop,
+               Features features) {
+  const bool adds_floats = access.op == Op::add && access.dtype == DType::float32 && features.adds_packs;
+  if (offset.coefficient(loop.axis) != 1 || (access.is_store() && access.write == Write::combine && !adds_floats))
+    return 1;
+  int64_t width =
+      std::gcd<int64_t, int64_t>(std::min(loop.lanes, pack_bytes / byte_size(access.dtype)), offset.offset.hint());
+  for (const auto& [ref, coefficient] : offset.terms) {
+    if (ref != loop.axis) width = varies[ref][loop.axis] ? 1 : std::gcd(width, coefficient.hint());
+  }
+  return static_cast<int>(width);
+}
+
+}  // namespace axfuse::cuda

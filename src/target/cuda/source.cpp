@@ -1,0 +1,105 @@
+#include "target/cuda/source.h"
+
+#include "ir/support.h"
+#include "target/cuda/expressions.h"
+
+namespace axfuse::cuda {
+namespace {
+
+constexpr const char* prelude =
+#include "prelude.inc"
+    ;
+
+/// With more variants than this, one function takes the sizes that differ as arguments.
+constexpr size_t variant_limit = 2;
+
+using Family = std::vector<const PartCode*>;
+
+bool is_constant(const Argument& argument) { return argument.buffer < 0 && argument.value.is_static(); }
+
+template <typename Key>
+std::vector<Family> grouped(const Family& parts, Key key_of) {
+  std::map<std::string, size_t> positions;
+  std::vector<Family> families;
+  for (const PartCode* part : parts) {
+    const auto [entry, is_new] = positions.try_emplace(key_of(*part), families.size());
+    if (is_new) families.emplace_back();
+    families[entry->second].push_back(part);
+  }
+  return families;
+}
+
+std::string constants_of(const PartCode& part) {
+  std::string key;
+  for (const Argument& argument : part.arguments) key += is_constant(argument) ? argument.value.text() + "," : "?,";
+  return key;
+}
+
+std::vector<Family> families_of(const std::vector<PartCode>& parts) {
+  std::vector<Family> families;
+  for (Family& alike :
+       grouped(transformed(parts, [](const PartCode& part) { return &part; }), std::mem_fn(&PartCode::body))) {
+    std::vector<Family> variants = grouped(alike, constants_of);
+    if (variants.size() > variant_limit) variants = {std::move(alike)};
+    std::ranges::move(variants, std::back_inserter(families));
+  }
+  return families;
+}
+
+/// Adds a family's function and arguments, and returns how many of those each of its parts has.
+int add_function(Source& source, const Family& family, int number) {
+  const std::vector<Argument>& first = family.front()->arguments;
+  source.functions += fmt::format("INLINE void part{}(Index block, const i64* given, u8* shared) {{\n", number);
+  std::vector<int> passed;
+  for (int k = 0; k < length(first); ++k) {
+    if (is_constant(first[k]) &&
+        std::ranges::all_of(family, [&](const PartCode* part) { return part->arguments[k] == first[k]; })) {
+      source.functions +=
+          fmt::format("  constexpr i64 k{} = {};\n", k, literal_text(first[k].value.constant(), DType::int64));
+    } else {
+      source.functions += fmt::format("  const i64 k{} = given[{}];\n", k, passed.size());
+      passed.push_back(k);
+    }
+  }
+  source.functions += family.front()->body + "}\n\n";
+  for (const PartCode* part : family) {
+    for (const int k : passed) source.arguments.push_back(part->arguments[k]);
+    source.blocks.push_back(part->blocks);
+    source.conditions.add(part->conditions);
+  }
+  return length(passed);
+}
+
+}  // namespace
+
+Source assemble(const std::vector<PartCode>& parts) {
+  Source source{.threads = parts.front().threads};
+  const int shared_bytes = std::ranges::max(parts, {}, &PartCode::shared_bytes).shared_bytes;
+  source.body = shared_bytes == 0 ? "  u8* const shared = nullptr;\n"
+                                  : fmt::format("  __shared__ __align__(16) u8 shared[{}];\n", shared_bytes);
+  int number = 0;
+  for (const Family& family : families_of(parts)) {
+    const int first = length(source.blocks);
+    const int first_argument = length(parts) + length(source.arguments);
+    const int each = add_function(source, family, number);
+    source.body +=
+        fmt::format("  if ({}) {{\n", length(source.blocks) == length(parts)
+                                          ? "true"
+                                          : fmt::format("blockIdx.x < given.at[{}]", length(source.blocks) - 1));
+    source.body += fmt::format("    const int part = part_of_block<{}, {}>(given.at);\n", first, family.size());
+    source.body += fmt::format(
+        "    return part{}(blockIdx.x - (part == 0 ? 0 : given.at[part - 1]), given.at + {} + (part - {}) * {}, "
+        "shared);\n  }}\n",
+        number++, first_argument, first, each);
+  }
+  return source;
+}
+
+std::string Source::text(const std::string& name, bool wide) const {
+  return fmt::format(
+      "using Index = {};\n{}\n{}struct Given {{\n  i64 at[{}];\n}};\n\n"
+      "extern \"C\" __global__ void __launch_bounds__({}) {}(const __grid_constant__ Given given) {{\n{}}}\n",
+      wide ? "long long" : "int", prelude, functions, blocks.size() + arguments.size(), threads, name, body);
+}
+
+}  // namespace axfuse::cuda
