@@ -27,7 +27,7 @@ def _dropout(x: torch.Tensor, probability: float, train: bool | None) -> Any:
 
 def _log_softmax(x: torch.Tensor, axis: int, half_to_float: bool) -> Any:
     """In parts, so that the backward can recompute the result from two values for each row, and need not save it."""
-    if x.device.type != "cpu" or half_to_float or statically_known_true(x.numel() == 0):
+    if x.device.type not in ("cpu", "cuda") or half_to_float or statically_known_true(x.numel() == 0):
         return NotImplemented
     wide = x.clone(memory_format=torch.contiguous_format).to(torch.promote_types(x.dtype, torch.float32))
     shifted = wide - wide.amax(axis, keepdim=True)

@@ -124,7 +124,7 @@ class _Walker:
         return value
 
     def _add_attribute(self, node: FxNode, value: Any) -> Any:
-        if not self._values.is_native(value):
+        if not self._values.is_native(value) and not (isinstance(value, torch.Tensor) and value.dim() == 0):
             return value
         add = functools.partial(self._builder.external, operator.getitem, ((value,), 0), {}, aliases=True)
         return self._values.receive(value, lambda kind: add(kind)[0])

@@ -66,9 +66,11 @@ class Operators:
             raise NotLoweredError("`as_strided` may read the storage around the result")
         if arguments.get("pin_memory"):
             raise NotLoweredError("the result is pinned")
-        plain = {key: _for_lowering(value) for key, value in arguments.items()}
+        if view and not isinstance(arguments["self"], TensorValue):
+            raise NotLoweredError("it views a tensor that kernels cannot read")
         base = (arguments["self"].base or arguments["self"]) if view else None
         types = [None if result is None else self._type_of(result, base) for result in results]
+        plain = {key: self._for_lowering(value) for key, value in arguments.items()}
         if base is not None and name == "as_strided":
             plain |= self._whole_storage(base, arguments, results[0])
         nodes = self._builder.lower(name, plain, types, torch.get_default_dtype())
@@ -76,9 +78,18 @@ class Operators:
             raise NotLoweredError(nodes)
         return [node and TensorValue(node, result, base) for node, result in zip(nodes, results, strict=True)]
 
+    def _for_lowering(self, value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return [self._for_lowering(item) for item in value]
+        if not isinstance(value, Opaque):
+            return value.node if isinstance(value, TensorValue) else value
+        if (number := self._values.as_number(value)) is None:
+            raise NotLoweredError("an argument is neither a number known in advance nor a tensor that kernels can read")
+        return number
+
     def _type_of(self, result: Any, base: TensorValue | None) -> Any:
         if not self._values.is_native(result):
-            raise NotLoweredError("the result is not a dense tensor of a native type on the compiled device")
+            raise NotLoweredError("the result is not a tensor that kernels can write")
         shape, strides = self._values.sizes.of_all(result.shape), self._values.sizes.of_all(result.stride())
         if base is not None:
             self._values.offset_from(base, result)
@@ -118,13 +129,3 @@ def _by_name(op: private.OpOverload, args: Any, kwargs: dict[str, Any]) -> dict[
 
 def _is_used(node: FxNode, position: int) -> bool:
     return any(user.target is not operator.getitem or user.args[1] == position for user in node.users)
-
-
-def _for_lowering(value: Any) -> Any:
-    if isinstance(value, Opaque):
-        raise NotLoweredError(
-            "an argument is not a dense tensor of a native type on the compiled device, nor a number known in advance"
-        )
-    if isinstance(value, list | tuple):
-        return [_for_lowering(item) for item in value]
-    return value.node if isinstance(value, TensorValue) else value

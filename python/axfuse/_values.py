@@ -1,6 +1,7 @@
 """The values of an FX graph while it is handed over, and how they reach PyTorch when it needs them."""
 
 import dataclasses
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from torch.fx.node import map_aggregate
 
 from axfuse import _torch_private as private
-from axfuse._native import Builder, Node
+from axfuse._native import Builder, HostNumber, Node
 from axfuse._sizes import Sizes
 from axfuse._targets import Target
 
@@ -29,6 +30,7 @@ class Opaque:
     """An object that only PyTorch can use."""
 
     held: Node
+    traced: object
 
 
 class Values:
@@ -38,12 +40,20 @@ class Values:
         self.sizes = Sizes(builder)
 
     def is_native(self, traced: object) -> bool:
-        return (
-            isinstance(traced, torch.Tensor)
-            and traced.device == self._target.device
-            and self._target.compiler.is_native(traced.dtype)
-            and private.is_plain_memory(traced)
-        )
+        return isinstance(traced, torch.Tensor) and traced.device == self._target.device and self._is_plain(traced)
+
+    def _is_plain(self, traced: torch.Tensor) -> bool:
+        return self._target.compiler.is_native(traced.dtype) and private.is_plain_memory(traced)
+
+    def as_number(self, value: Opaque) -> HostNumber | None:
+        """A 0-d CPU tensor as an argument of GPU kernels. Tracing makes one of each Python float that varies."""
+        traced = value.traced
+        if not (isinstance(traced, torch.Tensor) and traced.is_cpu and traced.dim() == 0 and self._is_plain(traced)):
+            return None
+        # Read for each use, since an operator in between may change it.
+        bits = self._builder.symbol(0, None)
+        self._builder.external(_bits_of, (value.held,), {}, bits, ordered=True)
+        return self._builder.host_number(bits, traced.dtype)
 
     def receive(self, traced: Any, add: Callable[[Any], Node]) -> Any:
         """The value of an object that PyTorch provides. `add` makes its node from its type."""
@@ -55,7 +65,7 @@ class Values:
             self.sizes.define([traced])
             add(size := self.sizes.of(traced))
             return size
-        return Opaque(add(None))
+        return Opaque(add(None), traced)
 
     def for_pytorch(self, value: Any) -> Any:
         """`value` with each tensor replaced by the node of a real one, laid out and aliased as in eager mode."""
@@ -77,3 +87,8 @@ class Values:
                 kind = (value.traced.dtype, shape, strides)
                 value.held, _ = self._builder.external(private.reinterpret, geometry, {}, kind, aliases=True)
         return value.held if isinstance(value, TensorValue | Opaque) else value
+
+
+def _bits_of(tensor: torch.Tensor) -> int:
+    number = tensor.item()
+    return int(struct.unpack("q", struct.pack("d", number))[0] if isinstance(number, float) else number)

@@ -32,6 +32,12 @@ NodeHandle Builder::input(Type type) { return add_held(Input{}, {}, type); }
 Argument Builder::argument_of(nb::handle value) {
   if (value.is_none()) return {};
   if (nb::isinstance<NodeHandle>(value)) return {Tensor(site(), nb::cast<NodeHandle>(value).id)};
+  if (nb::isinstance<HostNumber>(value)) {
+    const auto& [bits, dtype] = nb::cast<const HostNumber&>(value);
+    const Tensor word = scalar(site(), bits, DType::int64);
+    const Tensor number = is_float(dtype) ? word.derive(Map{Op::bitcast}, {word.id()}, DType::float64, {}) : word;
+    return {number.to(dtype), true};
+  }
   if (nb::isinstance<nb::bool_>(value)) return {nb::cast<bool>(value)};
   if (nb::isinstance<nb::float_>(value)) return {nb::cast<double>(value)};
   if (nb::isinstance<nb::str>(value)) return {nb::cast<std::string>(value)};

@@ -14,6 +14,12 @@ struct Compiler {
   Target target;
 };
 
+/// A 0-d CPU tensor that a GPU kernel gets as an argument: an int64, or the bits of a float64.
+struct HostNumber {
+  Size bits;
+  DType dtype;
+};
+
 /// Receives an FX graph from Python, node by node.
 class Builder {
  public:
@@ -26,6 +32,7 @@ class Builder {
   void begin(std::string op, std::string location) { graph_.origins.push_back({std::move(op), std::move(location)}); }
   Size symbol(int64_t hint, std::optional<int64_t> at_least) { return graph_.new_symbol(hint, at_least); }
   NodeHandle input(Type type);
+  [[nodiscard]] HostNumber host_number(const Size& bits, nb::handle dtype) const { return {bits, dtype_of(dtype)}; }
 
   /// The results, or the reason for leaving the operator to PyTorch.
   std::variant<std::vector<std::optional<NodeHandle>>, std::string> lower(const std::string& op,

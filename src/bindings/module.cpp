@@ -78,11 +78,13 @@ void bind_compiler(nb::module_& module) {
                    })
       .def_prop_ro("loaded_count", [](const Compiler& self) { return std::get<cpu::Jit>(self.target).loaded_count(); });
   const nb::class_<NodeHandle> node(module, "Node");
+  const nb::class_<HostNumber> host_number(module, "HostNumber");
   nb::class_<Builder>(module, "Builder")
       .def(nb::init<Compiler>())
       .def("begin", &Builder::begin)
       .def("symbol", &Builder::symbol, "hint"_a, "at_least"_a.none())
       .def("input", &Builder::input, "type"_a.none())
+      .def("host_number", &Builder::host_number)
       .def("lower", &Builder::lower)
       .def("external", &Builder::external, "function"_a, "arguments"_a, "keywords"_a, "type"_a.none(),
            "ordered"_a = false, "mutates"_a = false, "aliases"_a = false)

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include "fuse/digits.h"
 #include "fuse/fuse.h"
 #include "fuse/merge.h"
 #include "fuse/nest_builder.h"
@@ -36,12 +37,9 @@ double bytes_touched(const Member& member, std::optional<BufferId> buffer = std:
   return bytes;
 }
 
-bool start_together(const Member& first, const Member& second, BufferId buffer) {
-  const auto start = [&](const Member& member) {
-    return transformed(std::ranges::find(member.nest.code, buffer, &Instr::buffer)->indices,
-                       std::mem_fn(&Index::offset));
-  };
-  return start(first) == start(second);
+Size first_element(const Nest& nest, BufferId buffer, const Loops& loops) {
+  return flat_index(nest, std::ranges::find(nest.code, buffer, &Instr::buffer)->indices, loops.buffers[buffer].strides)
+      .offset;
 }
 
 class Partitioner {
@@ -85,7 +83,9 @@ class Partitioner {
         if (earlier == task || task - earlier > sibling_distance) continue;
         const Member& sibling = groups_.at(earlier).members[0];
         // Readers of different parts of a row gain from sharing a core's cache. In one block they would take turns.
-        if (loops_.costs.thread_blocks && !start_together(sibling, member, access.buffer)) continue;
+        if (loops_.costs.thread_blocks &&
+            first_element(sibling.nest, access.buffer, loops_) != first_element(member.nest, access.buffer, loops_))
+          continue;
         const double bytes = std::min(bytes_touched(sibling, access.buffer), bytes_touched(member, access.buffer));
         if (bytes >= sibling_share * std::min(bytes_touched(sibling), bytes_touched(member))) {
           links.push_back({earlier, task, bytes, false});

@@ -9,7 +9,7 @@ namespace {
 
 /// Some operators do not round a single value to a 16-bit type: numbers on the GPU, and right factors on the CPU.
 Tensor unrounded(Call& call, std::string_view name) {
-  const bool single = !call.is_tensor(name) || (!call.on_gpu() && product(call.tensor(name).shape()) == 1);
+  const bool single = call.is_by_value(name) || (!call.on_gpu() && product(call.tensor(name).shape()) == 1);
   return single ? call.parameter(name) : call.input(name);
 }
 
@@ -39,7 +39,7 @@ Tensor divide(Call& call, std::string_view rounding) {
   const Tensor b = checked_divisor(call, unrounded(call, "other"));
   if (rounding == "floor") return floor_divide(a, b);
   if (call.on_gpu() && is_float(a.dtype())) {
-    const Tensor quotient = call.is_tensor("other") ? a / b : a * (1 / b);
+    const Tensor quotient = call.is_by_value("other") ? a * (1 / b) : a / b;
     return rounding.empty() ? quotient : map(Op::trunc, {quotient});
   }
   if (rounding.empty() || !is_float(a.dtype())) return a / b;

@@ -17,6 +17,7 @@ struct Argument {
   /// Anything that no rule reads: a device, a dtype, a complex number.
   struct Other {};
   std::variant<std::monostate, Tensor, Size, double, bool, std::string, Other, std::vector<Argument>> value;
+  bool on_host = false;  ///< a 0-d CPU tensor beside GPU tensors
 };
 
 struct TensorType {
@@ -69,6 +70,8 @@ class Call {
   Tensor tensor(std::string_view name = "self");
   bool is_tensor(std::string_view name);
   bool is_size(std::string_view name);
+  /// Whether PyTorch passes it to a kernel by value: a number, or a 0-d CPU tensor beside GPU tensors.
+  bool is_by_value(std::string_view name) { return !is_tensor(name) || read(name).on_host; }
   std::vector<std::optional<Tensor>> optional_tensors(std::string_view name);
   Size size(std::string_view name);
   Shape sizes(std::string_view name);

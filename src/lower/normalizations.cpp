@@ -1,5 +1,7 @@
 // Softmax and the layer, group and batch norms, with their gradients.
 
+#include <cfloat>
+
 #include "ir/support.h"
 #include "lower/formulas.h"
 #include "lower/rules.h"
@@ -115,6 +117,25 @@ Outputs normalize_backward(Call& call, const Norm& norm) {
   return {input_grad.reshape(call.tensor("input").shape()), (grad * normalized).sum(shared), grad.sum(shared)};
 }
 
+/// PyTorch has these two on the GPU, and traces an RMS norm as simpler operators elsewhere.
+Outputs rms_norm(Call& call) {
+  const Norm norm = layer_norm_of(call);
+  const double epsilon = norm.x.dtype() == DType::float64 ? DBL_EPSILON : FLT_EPSILON;
+  const Tensor scale = 1 / sqrt(mean(norm.x * norm.x, norm.axes) + (call.has("eps") ? call.real("eps") : epsilon));
+  return {norm.times_weight(call, norm.x * scale), scale};
+}
+
+Outputs rms_norm_backward(Call& call) {
+  call.ignore({"output_mask"});
+  const Norm norm = layer_norm_of(call);
+  const Tensor grad = call.operand("grad_out", norm.x.dtype());
+  const Tensor scale = norm.statistic(call, "rstd");
+  const Tensor normalized = norm.x * scale;
+  const Tensor weighted = norm.times_weight(call, grad);
+  return {multiply_add(normalized, -mean(weighted * normalized, norm.axes), weighted) * scale,
+          (grad * normalized).sum(other_axes(norm.x.rank(), norm.axes))};
+}
+
 Outputs batch_norm(Call& call) {
   const Norm norm = batch_norm_of(call);
   only_if(!norm.x.is_empty(), "the input is empty");
@@ -126,8 +147,13 @@ Outputs batch_norm(Call& call) {
   if (!call.flag("training")) {
     const Tensor center = norm.parameter(call, "running_mean");
     const Tensor variance = norm.parameter(call, "running_var");
-    const auto unused = [&](int k) { return norm.x.like(0.0).expand(call.wants(k) ? call.result(k).shape : Shape{}); };
-    return {output(center, inverse_std_of(call, variance)), unused(1), unused(2), center, variance};
+    const Tensor inverse_std = inverse_std_of(call, variance);
+    // On the CPU these results are empty.
+    const auto saved = [&](int k, const Tensor& value) {
+      return call.wants(k) && product(call.result(k).shape) == 0 ? norm.x.like(0.0).expand(call.result(k).shape)
+                                                                 : value;
+    };
+    return {output(center, inverse_std), saved(1, center), saved(2, inverse_std), center, variance};
   }
   const auto [center, squares] = precise_moments(norm.x, norm.axes);
   const Tensor count = scalar(call.site(), count_of(norm.x, norm.axes), DType::float64);
@@ -170,6 +196,8 @@ void add_normalization_rules(Rules& rules) {
   rules.add_real({"_log_softmax_backward_data"}, [](Call& c) { return softmax_backward(c, true); });
   rules.add_real({"native_layer_norm"}, [](Call& c) { return normalize(c, layer_norm_of(c), true); });
   rules.add_real({"native_layer_norm_backward"}, [](Call& c) { return normalize_backward(c, layer_norm_of(c)); });
+  rules.add_real({"_fused_rms_norm"}, rms_norm);
+  rules.add_real({"_fused_rms_norm_backward"}, rms_norm_backward);
   rules.add_real({"native_group_norm"}, [](Call& c) { return normalize(c, group_norm_of(c), false); });
   rules.add_real({"native_group_norm_backward"}, [](Call& c) { return normalize_backward(c, group_norm_of(c)); });
   rules.add_real({"native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training",

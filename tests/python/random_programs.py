@@ -173,7 +173,7 @@ class Generator:
         ))  # fmt: skip
 
     def resized(self, x, a):
-        room = ELEMENT_LIMIT * max(x.size(a), 1) // max(x.numel(), 1)
+        room = ELEMENT_LIMIT // max(math.prod(size for k, size in enumerate(x.shape) if k != a), 1)
         count = self.random.choice([size for size in SIZES if size <= max(room, 1)])
         return count, [count if k == a else size for k, size in enumerate(x.shape)]
 

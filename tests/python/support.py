@@ -12,6 +12,10 @@ INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
 DTYPES = (*FLOATS, *INTEGERS, torch.bool)
 
 
+def on_gpu():
+    return torch.get_default_device().type == "cuda"
+
+
 def tensors_in(value):
     return [leaf for leaf in tree_leaves(value) if torch.is_tensor(leaf)]
 

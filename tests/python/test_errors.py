@@ -8,6 +8,8 @@ import torch.nn.functional as F
 from support import assert_close
 from torch import randint, randn
 
+pytestmark = pytest.mark.cpu_only
+
 BAD_INDEX = {
     "gather": lambda x, i: x.gather(0, i[:, None].expand(-1, 8)),
     "index_select": lambda x, i: x.index_select(0, i),

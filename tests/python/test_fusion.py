@@ -99,6 +99,7 @@ def test_explain_works_again_and_again_and_covers_the_backward():
         assert [kernel.operators for kernel in report.kernels] == [("tanh",), ("tanh_backward",)]
 
 
+@pytest.mark.cpu_only
 def test_backend_is_found_without_an_import_or_a_compiler(tmp_path):
     script = "import torch; print(torch.compile(lambda x: x * 2 + 1, backend='axfuse')(torch.ones(2)).tolist())"
     result = subprocess.run(

@@ -77,6 +77,7 @@ def test_gather_scale_scatter_is_one_pass(distribution, bins, count, width):
     assert any({"index", "mul", "index_add"} <= set(kernel.operators) for kernel in report.kernels)
 
 
+@pytest.mark.cpu_only
 def test_a_routed_scatter_adds_in_eager_order():
     check(
         lambda x, dst, v: x.index_add(0, dst, v),
@@ -129,6 +130,7 @@ def test_embedding_bag(mode, dynamic):
 
 
 @pytest.mark.parametrize("offsets", [[1, 3], [0, 9], [0, 4, 2], [0, -(2**40)]])
+@pytest.mark.cpu_only
 def test_embedding_bag_refuses_bad_offsets(offsets):
     with pytest.raises(RuntimeError, match="offsets"):
         torch.compile(F.embedding_bag, backend="axfuse")(randint(5, (6,)), randn(5, 3), torch.tensor(offsets))
@@ -172,6 +174,7 @@ def test_split_then_cat_in_any_order(sizes, axis, random):
     assert_close(torch.compile(program, backend="axfuse")(x), program(x), exact=True)
 
 
+@pytest.mark.cpu_only
 def test_message_passing_allocates_nothing_of_edge_size():
     command = [sys.executable, "bench/peak_memory.py", "--backends", "axfuse", "--scales", "1"]
     (line,) = subprocess.check_output(command, text=True, cwd=f"{__file__.rpartition('/')[0]}/../..").splitlines()[1:]

@@ -50,6 +50,7 @@ def test_hazards(program, size):
 
 
 @pytest.mark.parametrize("update", ["index_copy", "slice"])
+@pytest.mark.cpu_only
 def test_a_cache_update_touches_only_its_rows(update):
     def program(keys, position, key, query):
         if update == "slice":

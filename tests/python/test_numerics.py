@@ -65,6 +65,7 @@ def test_special_values(dtype):
 
 @pytest.mark.parametrize("vector_bytes", WIDTHS)
 @pytest.mark.parametrize("name", BOUNDS)
+@pytest.mark.cpu_only
 def test_math_functions_keep_their_error_bound(name, vector_bytes):
     assert worst_error(name, vector_bytes, stride=4099) <= BOUNDS[name]
 
@@ -75,6 +76,7 @@ def test_long_sums_do_not_drift(axis):
     torch.testing.assert_close(compiled(lambda t: t.sum(axis))(x), x.double().sum(axis).float(), rtol=1e-6, atol=0)
 
 
+@pytest.mark.cpu_only
 def test_the_same_bits_at_every_thread_count():
     def program(x, rows, few):
         scattered = x.new_zeros(5000, 48).index_add(0, rows, x), x.new_zeros(7, 48).index_add(0, few, x)

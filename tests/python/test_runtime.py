@@ -16,6 +16,8 @@ from axfuse._targets import cpu_compiler
 from support import assert_close
 from torch import randn
 
+pytestmark = pytest.mark.cpu_only
+
 
 def normalize(x):
     y = x.exp()

@@ -10,7 +10,7 @@ import axfuse
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_close, assert_same_run, check
+from support import assert_close, assert_same_run, check, on_gpu
 from torch import nn, randint, randn
 from torch.utils.checkpoint import checkpoint
 
@@ -55,13 +55,13 @@ def test_dropout_gives_eager_values_for_a_seed():
     check(
         lambda x: F.dropout(F.dropout(x.t(), 0.3).tanh(), 0.6) + torch.rand(40),
         trained(40, 50),
-        fallbacks=["bernoulli", "rand"],
+        fallbacks=["native_dropout" if on_gpu() else "bernoulli", "rand"],
     )
 
 
 def test_autocast():
     def program(x, weight):
-        with torch.autocast("cpu"):
+        with torch.autocast(x.device.type):
             return F.gelu(F.linear(x, weight)).softmax(-1)
 
     got, want = (
@@ -106,6 +106,7 @@ def test_compiled_optimizers_with_clipping_are_fused(optimizer):
     assert not report.fallbacks
 
 
+@pytest.mark.cpu_only
 def test_ddp_and_fsdp_on_two_ranks():
     launcher = [
         sys.executable,

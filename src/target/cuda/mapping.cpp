@@ -80,12 +80,13 @@ class Mapper {
 
   [[nodiscard]] bool is_heavy(const Traffic& traffic) const { return traffic.bytes * 8 >= traffic_.front().bytes; }
 
-  /// The axis from `first` on with the shortest stride in the heaviest access that moves along one.
+  /// The axis from `first` on with the shortest stride in the heaviest access that has a short one.
   [[nodiscard]] std::optional<int> fastest_axis(std::optional<int> nest, int first) const {
     for (const Traffic& traffic : traffic_) {
       if (nest.value_or(traffic.nest) != traffic.nest) continue;
-      const auto moving = filtered(count_to(length(part_.nests[traffic.nest].axes)),
-                                   [&](int k) { return k >= first && traffic.stride(k) != 0; });
+      const auto moving = filtered(count_to(length(part_.nests[traffic.nest].axes)), [&](int k) {
+        return k >= first && traffic.stride(k) != 0 && traffic.stride(k) <= line_threads;
+      });
       if (!moving.empty()) return std::ranges::min(moving, {}, [&](int k) { return traffic.stride(k); });
     }
     return std::nullopt;

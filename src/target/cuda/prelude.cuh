@@ -133,7 +133,7 @@ UNARY(bit_not, a ^ T(-1))
 BINARY(add, wrapping(a) + wrapping(b))
 BINARY(sub, wrapping(a) - wrapping(b))
 BINARY(mul, wrapping(a) * wrapping(b))
-// PyTorch's CUDA kernels leave a zero divisor unreported, and the hardware then sets every bit.
+// PyTorch's CUDA kernels leave a zero divisor unreported, and its result unspecified.
 BINARY(div, b == 0 ? T(-1) : (T(-1) < 0 && b == T(-1) ? op_neg(a) : T(a / b)))
 BINARY(rem, b == 0 ? T(-1) : (T(-1) < 0 && b == T(-1) ? T(0) : T(a % b)))
 BINARY(below, b < a ? b : a)
