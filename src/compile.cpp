@@ -21,6 +21,7 @@ Explanation explain(const Graph& graph, const Partition& groups, const Schedule&
   }
   const auto name = [&](int group) { return std::get<PlannedKernel>(plan.steps[plan.step_of[group]]).name; };
   for (const auto& [producer, consumer, reason] : groups.refusals) {
+    if (plan.step_of[producer] == plan.step_of[consumer]) continue;
     explanation.refusals.push_back({name(producer), name(consumer), reason});
   }
   return explanation;

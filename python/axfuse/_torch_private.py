@@ -104,7 +104,11 @@ def cut_forward_from_backward(*args: Any, **kwargs: Any) -> Any:
         recomputable_ops=usual.recomputable_ops.union(cheap),
         fusible_ops=usual.fusible_ops.union(cheap, consumers),
     )
-    with mock.patch.object(partitioners, "get_default_op_list", return_value=ours):
+    with (
+        mock.patch.object(partitioners, "get_default_op_list", return_value=ours),
+        # On a GPU this gives checkpointed dropout a generator of its own, and so other values than eager mode's.
+        torch._functorch.config.patch(graphsafe_rng_functionalization=False),
+    ):
         return partitioners.min_cut_rematerialization_partition(*args, **kwargs)
 
 

@@ -15,9 +15,13 @@ struct Costs {
   double storing = 8;
   /// and more than this for all elements together.
   double extra_kernel = 0;
+  /// How many times as much an instruction costs in float64.
+  double float64 = 1;
 
   /// Iterations that one tile runs in about the time that starting a kernel takes, so any loop structure serves.
   double small_work = 32 * 1024;
+  /// How many iterations one of a scatter counts as.
+  double scattering = 1;
   /// This many tiles may each be `large_tile` iterations long, and `many_tiles` may be of any length.
   double few_tiles = 16;
   double large_tile = 1024 * 1024;

@@ -17,6 +17,13 @@ bool has_symbolic_size(const Group& group) {
   });
 }
 
+double weighted_work(const Group& group, const Costs& costs) {
+  double total = 0;
+  for (const Member& member : group.members)
+    total += member.nest.work() * (member.nest.has(Role::scattered) ? costs.scattering : 1);
+  return total;
+}
+
 double traffic(const std::vector<Stream>& streams) {
   double bytes = 0;
   for (const Stream& stream : streams) bytes += stream.bytes;
@@ -57,7 +64,7 @@ std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& 
   if (length(first.members) + length(second.members) > costs.member_limit)
     return "the kernel has reached its size limit";
   Alignment alignment = align(first, second);
-  const double work = first.work() + second.work();
+  const double work = weighted_work(first, costs) + weighted_work(second, costs);
   const bool may_grow = has_symbolic_size(first) || has_symbolic_size(second);
   if (work <= costs.small_work && !may_grow) return FusionPlan(std::move(alignment.matches));
   if (alignment.matches.empty()) return "they share no axis: each part of one needs the whole of the other";

@@ -60,7 +60,7 @@ class Partitioner {
     for (int round = 0; round < round_limit; ++round) {
       if (std::erase_if(links, [&](Link& link) { return try_to_fuse(link); }) == 0) break;
     }
-    if (!loops_.costs.thread_blocks) stream_large_results();
+    stage_results();
     for (auto& [task, group] : groups_) merge_nests(group, loops_);
     drop_unread_stores();
     return collect(links);
@@ -128,7 +128,7 @@ class Partitioner {
                       loops_.tasks[task].action);
   }
 
-  void stream_large_results() {
+  void stage_results() {
     std::vector<std::set<int>> users(loops_.buffers.size());
     std::vector<std::set<int>> writers(loops_.buffers.size());
     for (const auto& [task, group] : groups_) {
@@ -145,7 +145,13 @@ class Partitioner {
       outside[id] = !loops_.buffers[id].is_private() || users[id].size() > 1;
       if (writers[id].size() == 1 && !loops_.buffers[id].is_input) results[*writers[id].begin()].push_back(id);
     }
-    for (const auto& [task, buffers] : results) stream_results(groups_.at(task), buffers, outside, loops_);
+    for (const auto& [task, buffers] : results) {
+      if (loops_.costs.thread_blocks) {
+        stage_scattered_results(groups_.at(task), filtered(buffers, [&](BufferId id) { return outside[id]; }), loops_);
+      } else {
+        stream_results(groups_.at(task), buffers, outside, loops_);
+      }
+    }
   }
 
   /// Merging nests passes values in registers, which may leave their buffers without a reader.

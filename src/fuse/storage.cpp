@@ -11,6 +11,7 @@ namespace {
 constexpr double reading_cost = 3;  ///< of a value as large as the result
 constexpr double gather_cost = 4;   ///< on top of the read
 constexpr double memory_cost = 48;  ///< of storing a value that would leave the cache
+constexpr double free_cost = 24;    ///< hidden behind the wait for memory
 constexpr double cached_bytes = 2 << 20;
 constexpr double long_row = 32;
 constexpr double copied_code_limit = 256;
@@ -104,6 +105,11 @@ class StoragePlanner {
 
   [[nodiscard]] NodeId home(NodeId id) const { return places_[id].home == id ? id : home(places_[id].home); }
 
+  /// How many of a view's elements one evaluation serves. A loop computes a broadcast value once, but threads each do.
+  [[nodiscard]] double shared_by(const Node& node) const {
+    return costs_.thread_blocks ? 1 : std::max(repetition(node), 1.0);
+  }
+
   /// Lets a `Materialize`'s operand be computed straight into its memory. A tensor for the host takes precedence.
   void adopt(NodeId materialize) {
     const NodeId value = graph_[materialize].operands[0];
@@ -149,9 +155,10 @@ class StoragePlanner {
     for (NodeId id = 0; id < length(graph_.nodes); ++id) {
       const Node& node = graph_[id];
       Recomputation& own = costs[id];
-      if (const auto* map = node.as<Map>()) own.arithmetic = info(map->op).cost;
+      if (const auto* map = node.as<Map>())
+        own.arithmetic = info(map->op).cost * (node.dtype == DType::float64 ? costs_.float64 : 1);
       if (node.is<Gather>()) own.arithmetic = gather_cost;
-      const double share = 1 / std::max(repetition(node), 1.0);
+      const double share = 1 / shared_by(node);
       for (int k = 0; k < length(node.operands); ++k) {
         const NodeId operand = node.operands[k];
         if (position_of(node.operands, operand) != k) continue;
@@ -193,7 +200,8 @@ class StoragePlanner {
         const double copied_code = (length(uses_[id]) - 1) * std::max(cost, 2.0);
         const double storing = std::max(costs_.storing, would_go_through_memory(id) ? memory_cost : 0);
         places_[id].stored =
-            (repeats * cost > storing && evaluations * cost >= costs_.extra_kernel) || copied_code > copied_code_limit;
+            (repeats * cost > storing && evaluations * std::max(cost - free_cost, 0.0) >= costs_.extra_kernel) ||
+            copied_code > copied_code_limit;
       }
       for (int k = 0; k < length(node.operands); ++k) pass_uses_up(id, k);
     }
@@ -205,7 +213,7 @@ class StoragePlanner {
     const bool moves = node.is<View, Reshape>() || (node.is<Gather>() && k == 0);
     const auto pass = [&](const Use& use, double count) {
       const size_t path = moves ? use.second * 0x9e3779b97f4a7c15 + id + 1 : use.second;
-      uses_[operand][{use.first, path}] = count / std::max(repetition(node), 1.0);
+      uses_[operand][{use.first, path}] = count / shared_by(node);
     };
     if (!places_[id].stored && node.is<Concat>()) {
       for (const auto& [use, count] : uses_[id])

@@ -73,6 +73,21 @@ bool transposes(const Member& member) {
          std::ranges::any_of(member.streams, [&](const Stream& s) { return s.stride(order.back()) >= 16; });
 }
 
+void stage_scattered_results(Group& group, const std::vector<BufferId>& results, Loops& loops) {
+  constexpr double staged_bytes = 16 * 1024;
+  const Size tiles = product(transformed(group.shared, std::mem_fn(&Axis::extent)));
+  if (!std::ranges::all_of(group.shared, [&](const Axis& axis) { return group.keeps(axis.id); })) return;
+  std::map<BufferId, Access> writes;
+  for (const Member& member : group.members) {
+    const Access& write = member.accesses.empty() ? Access{} : member.accesses.back();
+    if (!member.nest.has(Role::scattered) || !contains(results, write.buffer)) continue;
+    const Buffer& buffer = loops.buffers[write.buffer];
+    const Size bytes = floor_div(product(buffer.shape), tiles) * byte_size(buffer.dtype);
+    if (bytes.is_static() && estimate(bytes) <= staged_bytes) writes.emplace(write.buffer, write);
+  }
+  for (const auto& [id, write] : writes) stream_result(group, write, 0, loops);
+}
+
 void stream_results(Group& group, const std::vector<BufferId>& results, const std::vector<bool>& outside,
                     Loops& loops) {
   std::map<BufferId, double> touched;

@@ -117,9 +117,15 @@ Outputs normalize_backward(Call& call, const Norm& norm) {
   return {input_grad.reshape(call.tensor("input").shape()), (grad * normalized).sum(shared), grad.sum(shared)};
 }
 
-/// PyTorch has these two on the GPU, and traces an RMS norm as simpler operators elsewhere.
+/// PyTorch has an operator for this on the GPU. With symbolic sizes, tracing leaves arbitrary numbers in its shape.
+Norm rms_norm_of(Call& call) {
+  Norm norm = layer_norm_of(call);
+  norm.parameter_shape = transformed(norm.axes, [&](int axis) { return norm.x.size(axis); });
+  return norm;
+}
+
 Outputs rms_norm(Call& call) {
-  const Norm norm = layer_norm_of(call);
+  const Norm norm = rms_norm_of(call);
   const double epsilon = norm.x.dtype() == DType::float64 ? DBL_EPSILON : FLT_EPSILON;
   const Tensor scale = 1 / sqrt(mean(norm.x * norm.x, norm.axes) + (call.has("eps") ? call.real("eps") : epsilon));
   return {norm.times_weight(call, norm.x * scale), scale};
@@ -127,7 +133,7 @@ Outputs rms_norm(Call& call) {
 
 Outputs rms_norm_backward(Call& call) {
   call.ignore({"output_mask"});
-  const Norm norm = layer_norm_of(call);
+  const Norm norm = rms_norm_of(call);
   const Tensor grad = call.operand("grad_out", norm.x.dtype());
   const Tensor scale = norm.statistic(call, "rstd");
   const Tensor normalized = norm.x * scale;

@@ -5,7 +5,7 @@
 /// What the emulated device offers a running thread. The kernel's library gets a pointer to it when it is loaded.
 struct Machine {
   struct Position {
-    unsigned x;
+    unsigned x, y;
   };
   Position thread, block;
   void (*wait_for_block)();

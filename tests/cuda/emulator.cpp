@@ -202,16 +202,16 @@ int cuModuleGetFunction(void** function, void* module, const char*) {
 }
 
 /// Unlike a real launch this waits for the kernel, reports a failure at once, and recovers from it.
-int cuLaunchKernel(void* module, unsigned blocks, unsigned, unsigned, unsigned threads, unsigned, unsigned, unsigned,
-                   void*, void** parameters, void**) {
+int cuLaunchKernel(void* module, unsigned width, unsigned height, unsigned, unsigned threads, unsigned, unsigned,
+                   unsigned, void*, void** parameters, void**) {
   Device& device = Device::device();
   const std::scoped_lock lock(device.busy);
   const auto entry = reinterpret_cast<Entry>(dlsym(module, "entry"));
   device.threads.resize(threads);
   device.warps.resize(threads / warp);
-  for (unsigned k = 0; k < blocks; ++k) {
-    device.machine.block.x = blocks - 1 - k;
-    device.run_block(entry, parameters[0], k % 2 == 0 ? ~0U : 0);
+  for (unsigned k = width * height; k-- > 0;) {
+    device.machine.block = {k % width, k / width};
+    device.run_block(entry, parameters[0], (k + width) % 2 == 0 ? ~0U : 0);
   }
   if (!std::exchange(device.failed, false)) return success;
   *static_cast<int*>(dlsym(module, "failure_reported")) = 0;

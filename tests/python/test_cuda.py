@@ -59,6 +59,9 @@ ONE_KERNEL = {
     "softmax": lambda x, y: (x + y).softmax(-1),
     "rms_norm": lambda x, y: F.rms_norm(x, x.shape[1:], y[0]),
     "split": split_in_48,
+    "pairs": lambda x, y: x.view(-1)[:2000].view(-1, 1, 4).sum(2) / y.view(-1)[:4400].view(-1, 4).amax(1),
+    "rows_and_columns": lambda x, y: x[:9, :70].sum(1, True) * y[:9, :70].amax(0),
+    "scatter_in_rows": lambda x, y: x[:, :60].scatter_reduce(1, (y[:, :200].abs() * 1000).long() % 60, x, "amax"),
     "transpose": lambda x, y: (x + y).t().contiguous(),
 }
 

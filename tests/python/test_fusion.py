@@ -71,7 +71,7 @@ def test_explain_gives_reasons_for_fallbacks_and_refusals():
     assert [(f.operator, f.reason) for f in report.fallbacks] == [("aten.mm.default", "BLAS is faster at this size")]
     assert report.fallbacks[0].location.startswith("test_fusion.py:")
     (refusal,) = report.refusals
-    assert (refusal.producer, refusal.consumer) == tuple(kernel.name for kernel in report.kernels)
+    assert [refusal.producer, refusal.consumer] == [kernel.name for kernel in report.kernels[-2:]]
     assert refusal.reason in str(report)
 
 

@@ -10,7 +10,7 @@ from torch import nn, randint, randn
 
 @torch.library.custom_op("axfuse_test::strides_of", mutates_args=())
 def strides_of(x: torch.Tensor) -> torch.Tensor:
-    return torch.tensor(x.stride())
+    return torch.tensor(x.stride(), device=x.device)
 
 
 strides_of.register_fake(lambda x: x.new_empty(x.dim(), dtype=torch.int64))
@@ -38,7 +38,7 @@ def test_outputs_may_be_none_repeated_inputs_or_views():
 
 
 def test_equal_outputs_get_memory_of_their_own():
-    check(lambda x: (x.sin(), x.sin(), torch.zeros(3), torch.zeros(3)), randn(9))
+    check(lambda x: (x.sin(), x.sin(), x.new_zeros(3), x.new_zeros(3)), randn(9))
 
 
 def test_graph_without_work():
@@ -47,8 +47,10 @@ def test_graph_without_work():
 
 def test_creation_and_copies():
     def program(x):
-        counted = torch.arange(2, 17, 3) + torch.full((5,), 2.5) + torch.arange(0, 1, 0.2)
-        return (x + counted).to(torch.float64), torch.eye(3, 5).tril(1), torch.linspace(-1, 1, 7), x.new_ones(2).clone()
+        here = {"device": x.device}
+        counted = torch.arange(2, 17, 3, **here) + torch.full((5,), 2.5, **here) + torch.arange(0, 1, 0.2, **here)
+        made = torch.eye(3, 5, **here).tril(1), torch.linspace(-1, 1, 7, **here), x.new_ones(2).clone()
+        return (x + counted).to(torch.float64), made
 
     check(program, randn(5))
 
@@ -72,7 +74,7 @@ def test_as_strided_after_a_write_to_a_view():
 
 
 def test_tensor_constants():
-    check(lambda x: x * torch.tensor([1.0, 2.0, 3.0]) + torch.tensor(4), randn(2, 3), exact=True)
+    check(lambda x: x * x.new_tensor([1.0, 2.0, 3.0]) + torch.tensor(4, device=x.device), randn(2, 3), exact=True)
 
 
 def test_zero_dimensional_and_empty_inputs():

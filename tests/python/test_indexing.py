@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import DTYPES, assert_close, check, sample
+from support import DTYPES, assert_close, check, on_gpu, sample
 from torch import randint, randn
 
 REDUCTIONS = ("sum", "prod", "mean", "amax", "amin")
@@ -27,6 +27,8 @@ def whole(*shape):
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_reduction_in_every_type(dtype):
+    if dtype is torch.bool and on_gpu():
+        pytest.skip("eager mode has no such kernel")
     reductions = [name for name in REDUCTIONS if name != "mean" or dtype is not torch.bool]
 
     def program(base, index, source):
@@ -47,7 +49,7 @@ def test_every_reduction_in_every_type(dtype):
 def test_slices_along_any_axis(axis):
     def program(x, index, source):
         reduced = [x.index_reduce(axis, index, source, name, include_self=False) for name in REDUCTIONS[1:]]
-        unique = torch.tensor([4, 0, 2])
+        unique = index.new_tensor([4, 0, 2])
         written = x.index_copy(axis, unique, source.narrow(axis, 0, 3)), x.index_fill(axis, unique - 3, 2)
         return reduced, written, x.index_add(axis, index, source, alpha=2), x.index_select(axis, index.int())
 
@@ -57,7 +59,7 @@ def test_slices_along_any_axis(axis):
 def test_advanced_indexing():
     def program(x, i, j, values):
         reads = x[i, :, j], x[:, i, j], x[i[:, 0]], x[..., j], x[i, 2]
-        return reads, x.index_put((i, j), values, accumulate=True), x.index_put((x > 0,), torch.tensor(5.0))
+        return reads, x.index_put((i, j), values, accumulate=True), x.index_put((x > 0,), x.new_tensor(5.0))
 
     check(program, whole(5, 6, 7), randint(-5, 5, (4, 1)), randint(-6, 6, (3,)), whole(3, 7), exact=True)
 

@@ -36,7 +36,7 @@ def snapshot(a, b):
 
 def read_old_value_late(a, b):
     old = a * 2
-    a.index_fill_(0, torch.tensor([1, 2]), 7)
+    a.index_fill_(0, torch.tensor([1, 2], device=a.device), 7)
     return (a.sum(0) + old) * b
 
 

@@ -4,7 +4,7 @@ import math
 
 import pytest
 import torch
-from support import DTYPES, FLOATS, assert_close, check, sample
+from support import DTYPES, FLOATS, assert_close, check, on_gpu, sample
 from torch import randn
 from ulp import BOUNDS, worst_error
 
@@ -31,7 +31,8 @@ def test_reductions_over_any_axes(dtype):
         sums = [(x.sum(axes), x.amax(axes), x.any(axes)) for axes in ([0], [1], [2], [0, 2], [0, 1, 2])]
         return sums, x.cumsum(1), x.max(2) if dtype is torch.bool else (x.argmax(1), x.argmin())
 
-    check(program, sample(dtype, 37, 50, 21))
+    # On a GPU, eager mode keeps the running sum of 16-bit floats in 16 bits.
+    check(program, sample(dtype, 37, 50, 21), cancels=on_gpu() and dtype in (torch.float16, torch.bfloat16))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -45,7 +46,7 @@ def test_every_16_bit_value_and_every_tie_converts_exactly(dtype, vector_bytes):
     every = torch.arange(-(2**15), 2**15, dtype=torch.int16).view(dtype)
     assert_close(compiled(lambda x: x.float(), vector_bytes)(every), every.float(), exact=True)
     ties = (every[:-1].float() + every[1:].float()) / 2
-    near = torch.cat([ties, ties.nextafter(ties * 2), ties.nextafter(ties * 0), SPECIAL])
+    near = torch.cat([ties, ties.nextafter(ties * 2), ties.nextafter(ties * 0), SPECIAL.to(ties)])
     got, want = compiled(lambda x: x.to(dtype), vector_bytes)(near), near.to(dtype)
     assert torch.equal(got.isnan(), want.isnan())
     assert torch.equal(got.view(torch.int16)[~want.isnan()], want.view(torch.int16)[~want.isnan()])
@@ -57,7 +58,8 @@ def test_special_values(dtype):
         exact = a + b, a * b, a / b, torch.maximum(a, b), a.clamp(min=b), a % b, a // b, 1 / a.relu(), 1 / -a, a.sign()
         return exact, (a.exp(), a.log(), a.tanh(), a.erf(), a.sigmoid(), a.sqrt(), a.rsqrt(), a.expm1(), a.log1p())
 
-    a, b = SPECIAL[:, None].to(dtype), SPECIAL[[0, 2, 3, 9, 10, 11]].to(dtype)
+    special = SPECIAL.to(torch.get_default_device(), dtype)
+    a, b = special[:, None], special[[0, 2, 3, 9, 10, 11]]
     got, want = compiled(program)(a, b), program(a, b)
     for ours, theirs in zip([*got[0], *got[1]], [*want[0], *want[1]], strict=True):
         torch.testing.assert_close(ours, theirs, equal_nan=True)

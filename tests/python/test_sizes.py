@@ -31,7 +31,12 @@ def test_compound_sizes(shape):
     def program(x):
         n, m = x.shape
         halves = torch.cat([x, x[: n // 2]]).view(-1, 2, m // 2)
-        return halves.sum(1) / (n * m % 7 + 1), x.roll(n - 2, 1)[:, -n:], torch.arange(n + m) * 2, x.view(m, n).t() + x
+        return (
+            halves.sum(1) / (n * m % 7 + 1),
+            x.roll(n - 2, 1)[:, -n:],
+            torch.arange(n + m, device=x.device) * 2,
+            x.view(m, n).t() + x,
+        )
 
     check(program, randn(shape), dynamic=True)
 
@@ -116,7 +121,7 @@ def test_python_numbers_that_change():
 
 def test_more_than_two_to_the_31_elements():
     def program(x):
-        return x.sum(), x.argmax(), (x[:, None] * torch.arange(2, dtype=torch.uint8)).amax(0)
+        return x.sum(), x.argmax(), (x[:, None] * torch.arange(2, dtype=x.dtype, device=x.device)).amax(0)
 
     rows = torch.ones(1 << 16, dtype=torch.uint8)
     columns = torch.zeros((1 << 15) + 3, 1, dtype=torch.uint8)

@@ -53,7 +53,7 @@ def test_cheap_values_are_recomputed_and_not_saved():
 
 def test_dropout_gives_eager_values_for_a_seed():
     check(
-        lambda x: F.dropout(F.dropout(x.t(), 0.3).tanh(), 0.6) + torch.rand(40),
+        lambda x: F.dropout(F.dropout(x.t(), 0.3).tanh(), 0.6) + torch.rand(40, device=x.device),
         trained(40, 50),
         fallbacks=["native_dropout" if on_gpu() else "bernoulli", "rand"],
     )

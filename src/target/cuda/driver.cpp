@@ -47,9 +47,10 @@ Driver::Function Driver::load(const std::string& code, const std::string& name) 
   return function;
 }
 
-void Driver::launch(Function function, unsigned blocks, unsigned threads, void* parameter, void* stream) const {
+void Driver::launch(Function function, unsigned width, unsigned height, unsigned threads, void* parameter,
+                    void* stream) const {
   enter();
-  check(launch_(function, blocks, 1, 1, threads, 1, 1, 0, stream, &parameter, nullptr));
+  check(launch_(function, width, height, 1, threads, 1, 1, 0, stream, &parameter, nullptr));
 }
 
 }  // namespace axfuse::cuda

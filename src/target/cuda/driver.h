@@ -14,7 +14,8 @@ class Driver {
 
   /// The code stays loaded, since streams and CUDA graphs may hold its launches for any time.
   [[nodiscard]] Function load(const std::string& code, const std::string& name) const;
-  void launch(Function function, unsigned blocks, unsigned threads, void* parameter, void* stream) const;
+  void launch(Function function, unsigned width, unsigned height, unsigned threads, void* parameter,
+              void* stream) const;
 
  private:
   void check(int result) const;

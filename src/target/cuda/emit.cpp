@@ -27,7 +27,7 @@ class Emitter {
     code_.line("const Index rank = threadIdx.x / {} % {};", stride, mapping.team);
     code_.line("const Index team = threadIdx.x / {} % {};", mapping.columns ? 1 : mapping.team, mapping.teams());
     const std::string start = code_.value("block * {}", mapping.teams() * mapping.rows.steps);
-    const Points rows = batch_at(code_, {mapping.rows, "team", mapping.teams()}, start, {Point{}});
+    const Points rows = batch_at(code_, {mapping.rows, "team"}, start, {Point{}});
     for (int k = 0; k < length(part.nests); ++k) {
       memory_.begin_nest(k);
       emit_nest(part.nests[k], mapping.nests[k], rows);
@@ -50,14 +50,14 @@ class Emitter {
   };
 
   [[nodiscard]] int team_stride() const { return mapping_.columns ? mapping_.teams() : 1; }
-  [[nodiscard]] Walk walk_of(const Space& space) const {
-    return space.shared ? Walk{space, "rank", mapping_.team} : Walk{space};
+  Walk outer_walk(const NestMapping& spaces) {
+    return {spaces.outer, spaces.outer.threads == 1 ? "0" : code_.value("quotient(rank, {})", spaces.inner.threads)};
   }
 
   void emit_nest(const Nest& nest, const NestMapping& spaces, const Points& rows) {
     Body body(code_, memory_, nest, failures_);
     if (part_.lead == Part::Lead::owners) return emit_in_order(nest, spaces, body, rows.front());
-    for_each_batch(code_, walk_of(spaces.outer), rows, [&](const Points& around) {
+    for_each_batch(code_, outer_walk(spaces), rows, [&](const Points& around) {
       std::vector<Total> totals = start_totals(nest, length(around));
       const Walk inner = inner_walk(nest, spaces.inner, body, around.front());
       for_each_batch(code_, inner, around, [&](const Points& points) {
@@ -84,7 +84,7 @@ class Emitter {
   }
 
   Walk inner_walk(const Nest& nest, const Space& space, Body& body, const Point& around) {
-    Walk walk = walk_of(space);
+    Walk walk{space, space.threads == 1 ? "0" : code_.value("modulo(rank, {})", space.threads)};
     if (part_.lead == Part::Lead::chunks) {
       walk.chunk = around.at.at(0).text();
       walk.chunks = nest.axes[0].extent;
@@ -127,12 +127,12 @@ class Emitter {
   }
 
   void finish(Total& total, const Walk& inner, Body& body, Points around) {
-    if (inner.threads > 1) {
+    if (inner.space.threads > 1) {
       for (const std::string& variable : total.variables) {
-        code_.line("{0} = team_total<{1}, {2}>({3}, {0}, shared);", variable, mapping_.team, team_stride(),
+        code_.line("{0} = team_total<{1}, {2}>({3}, {0}, shared);", variable, inner.space.threads, team_stride(),
                    total.combine);
       }
-      for (Point& point : around) point.active = both(point.active, "rank == 0");
+      for (Point& point : around) point.active = both(point.active, inner.rank + " == 0");
     }
     body.store(*total.store, around, total.variables);
   }
@@ -146,8 +146,8 @@ class Emitter {
       const std::span own = std::span(running).subspan(first, lanes);
       for (int k = 1; k < lanes; ++k) own[k] = code_.value("{}({}, {})", total.combine, own[k - 1], own[k]);
       const std::string& carry = total.variables[first / (lanes * inner.space.steps)];
-      const std::string before =
-          code_.variable(fmt::format("team_prefix<{}>({}, {}, {})", inner.threads, total.combine, own.back(), carry));
+      const std::string before = code_.variable(
+          fmt::format("team_prefix<{}>({}, {}, {})", inner.space.threads, total.combine, own.back(), carry));
       for (std::string& value : own) value = code_.value("{}({}, {})", total.combine, before, value);
     }
     body.store(*total.store, points, running);
@@ -155,7 +155,7 @@ class Emitter {
 
   /// A warp looks through all sources, 32 at a time, and takes those whose destination it owns in order.
   void emit_in_order(const Nest& nest, const NestMapping& spaces, Body& body, const Point& row) {
-    for_each_batch(code_, {spaces.inner, "rank", warp}, {row}, [&](const Points& sources) {
+    for_each_batch(code_, {{spaces.inner.loops, warp}, "rank"}, {row}, [&](const Points& sources) {
       Point source = sources.front();
       for (const Loop& loop : spaces.outer.loops) source.at[loop.axis] = {"0"};
       const std::string owned = fmt::format("owner_of({}, {}) == {}", body.offset(nest.code.back(), source),
@@ -168,7 +168,7 @@ class Emitter {
                       chosen.at[loop.axis] = {code_.value("__shfl_sync(whole_warp, Index({}), __ffs(left) - 1)",
                                                           source.at.at(loop.axis).text())};
                     }
-                    for_each_batch(code_, walk_of(spaces.outer), {chosen}, [&](const Points& points) {
+                    for_each_batch(code_, outer_walk(spaces), {chosen}, [&](const Points& points) {
                       body.prepare(points);
                       body.apply_effects(points);
                     });

@@ -10,6 +10,10 @@ namespace {
 /// A loop's counter passes its end by up to one batch of each chunk.
 constexpr int64_t narrow_limit = INT32_MAX - (1 << 24);
 
+/// About as many blocks as run at once. Shares are rounded up, so they must not be tiny.
+constexpr int64_t wave_blocks = 2048;
+constexpr int64_t least_share = 8;
+
 }  // namespace
 
 Launcher::Launcher(Gpu gpu, std::string name, Source aligned, Source general, std::vector<EmptyAxisGuard> guards)
@@ -41,18 +45,25 @@ void Launcher::launch(std::span<const int64_t> symbols, std::span<void* const> a
   std::array<std::byte, 4096> stack;  // NOLINT(cppcoreguidelines-pro-type-member-init)
   std::pmr::monotonic_buffer_resource memory(stack.data(), stack.size());
   std::pmr::vector<int64_t> given(&memory);
-  given.reserve(source.blocks.size() + source.arguments.size());
+  const size_t parts = source.blocks.size();
+  given.reserve(2 * parts + source.arguments.size());
+  given.resize(parts);
   int64_t blocks = 0;
-  for (const Size& count : source.blocks) given.push_back(blocks += count.evaluate(symbols));
+  for (const Size& count : source.blocks) blocks += given.emplace_back(count.evaluate(symbols));
   if (blocks == 0) return;
   if (blocks > INT32_MAX) throw UserError(ErrorKind::runtime, name_ + " needs more than 2^31 blocks of threads");
+  const int64_t waves =
+      parts == 1 ? 1
+                 : std::clamp<int64_t>(blocks / std::max(wave_, least_share * length(source.blocks)), 1, UINT16_MAX);
+  int64_t width = 0;
+  for (size_t k = 0; k < parts; ++k) given[k] = width += (given[parts + k] + waves - 1) / waves;
   for (const Argument& argument : source.arguments) given.push_back(value(argument));
 
   const bool wide = std::ranges::any_of(source.conditions.magnitudes,
                                         [&](const Size& size) { return size.evaluate(symbols) > narrow_limit; });
   std::atomic<Driver::Function>& function = form.functions[wide ? 1 : 0];
   if (function == nullptr) function = gpu_.load(source.text(name_, wide), name_);
-  gpu_.driver().launch(function, blocks, source.threads, given.data(), stream);
+  gpu_.driver().launch(function, width, waves, source.threads, given.data(), stream);
 }
 
 }  // namespace axfuse::cuda

@@ -27,10 +27,21 @@ struct Draft {
   }
 
   void add(Part part, PartCode code) {
-    arguments += code.arguments.size() + 1;
+    arguments += code.arguments.size() + 2;
     if (bodies.insert(code.body).second) code_size += code.body.size();
     parts.push_back(std::move(part));
     codes.push_back(std::move(code));
+  }
+};
+
+/// The last step that some work is in, and its part there if it has just one.
+struct Spot {
+  int step = -1;
+  std::optional<int> part;
+
+  void include(const Spot& other) {
+    if (other.step == step && other.part != part) part.reset();
+    if (other.step > step) *this = other;
   }
 };
 
@@ -41,21 +52,23 @@ class Scheduler {
   Schedule run(const Partition& partition) && {
     const auto scratch = find_scratch(partition, loops_.buffers);
     Schedule result;
+    std::vector<Spot> spots;
     for (int k = 0; k < length(partition.steps); ++k) {
       const Partition::Step& step = partition.steps[k];
-      int last = last_call_;
-      for (const int earlier : step.after) last = std::max(last, result.step_of[earlier]);
+      Spot last{last_call_};
+      for (const int earlier : step.after) last.include(spots[earlier]);
       if (const auto* group = std::get_if<Group>(&step.action)) {
         for (std::vector<Part>& independent : parts_of(*group, scratch[k], gpu_.settings().ordered, loops_)) {
-          const int after = last;
-          for (Part& part : independent) last = std::max(last, place(std::move(part), after));
+          const Spot after = last;
+          for (Part& part : independent) last.include(place(std::move(part), after));
         }
       } else if (const auto* call = std::get_if<HostCall>(&step.action)) {
-        last = last_call_ = length(steps_);
+        last = {last_call_ = length(steps_)};
         steps_.emplace_back(*call);
       }
-      result.step_of.push_back(last);
+      spots.push_back(last);
     }
+    result.step_of = transformed(spots, std::mem_fn(&Spot::step));
     for (auto& step : steps_) {
       std::visit(Overloaded{[&](HostCall call) { result.steps.emplace_back(call); },
                             [&](const Draft& draft) { result.steps.emplace_back(finish(draft)); }},
@@ -68,14 +81,23 @@ class Scheduler {
  private:
   [[nodiscard]] Features features(bool aligned) const { return {aligned, gpu_.settings().architecture >= 90}; }
 
-  /// Adds a part to the first kernel after step `after` that has room, and returns that step.
-  int place(Part part, int after) {
+  /// Adds a part to the end of the one that it needs, or else to the first later kernel that has room.
+  Spot place(Part part, const Spot& after) {
+    if (after.part) {
+      auto& draft = std::get<Draft>(steps_[after.step]);
+      if (std::optional<Part> both = chained(draft.parts[*after.part], part)) {
+        draft.codes[*after.part] = emit(*both, loops_.failures, features(true), draft.codes.front().threads);
+        draft.parts[*after.part] = std::move(*both);
+        return after;
+      }
+    }
     PartCode code = emit(part, loops_.failures, features(true));
-    int step = std::max(after + 1, length(steps_) - look_back);
+    int step = std::max(after.step + 1, length(steps_) - look_back);
     while (step < length(steps_) && !std::get<Draft>(steps_[step]).has_room_for(code)) ++step;
     if (step == length(steps_)) steps_.emplace_back(Draft{});
-    std::get<Draft>(steps_[step]).add(std::move(part), std::move(code));
-    return step;
+    auto& draft = std::get<Draft>(steps_[step]);
+    draft.add(std::move(part), std::move(code));
+    return {step, length(draft.parts) - 1};
   }
 
   PlannedKernel finish(const Draft& draft) {

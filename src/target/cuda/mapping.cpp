@@ -8,11 +8,13 @@
 namespace axfuse::cuda {
 namespace {
 
-constexpr int pack_bytes = 16;
-constexpr int usual_block = 256;
+constexpr int usual_block = 128;
+constexpr int chunk_block = 256;
 constexpr int largest_block = 1024;
 /// Enough to hide the latency of memory on the largest devices.
-constexpr double wanted_threads = 128 * 1024;
+constexpr double wanted_threads = 256 * 1024;
+/// With fewer threads than this the device waits for single instructions, and lanes would only add to them.
+constexpr double few_threads = 16 * 1024;
 /// Threads whose packs fill a cache line.
 constexpr int line_threads = 8;
 /// Packs that a thread keeps in registers while its team reduces a row.
@@ -59,15 +61,17 @@ class Mapper {
     if ((flat || mapping_.columns) && !mapping_.rows.loops.empty()) widen(mapping_.rows.loops.back(), std::nullopt);
     for (int k = 0; k < length(part_.nests); ++k) mapping_.nests.push_back(map_nest(k));
     if (flat) {
-      tile_transposed_rows();
-      const int for_parallelism = static_cast<int>(std::min(estimate(mapping_.rows.count()) / wanted_threads, 64.0));
+      if (!tile_transposed_rows()) reuse_across_rows();
+      const int for_parallelism =
+          static_cast<int>(std::min(2 * estimate(mapping_.rows.count()) / wanted_threads, 64.0));
       mapping_.rows.steps = std::clamp(std::min<int>(tune("FLAT", 4) / mapping_.rows.lanes(), for_parallelism), 1,
                                        affordable_steps(0, mapping_.rows.lanes()));
     } else {
       mapping_.team = part_.lead == Part::Lead::owners ? warp : choose_team();
     }
     mapping_.block = block_ != 0 ? block_ : std::max<int>(tune("BLOCK", usual_block), mapping_.team * fewest_teams());
-    for (int k = 0; k < length(part_.nests); ++k) choose_steps(k);
+    for (int k = 0; k < length(part_.nests); ++k) share_out(k);
+    mapping_.rows.threads = mapping_.teams();
     return std::move(mapping_);
   }
 
@@ -112,7 +116,9 @@ class Mapper {
          loop.lanes /= 2) {
       const bool stores_pack =
           std::ranges::all_of(along, [&](const Traffic& t) { return !t.access->is_store() || packs(t); });
-      if (loop.extent.hint() % loop.lanes == 0 && stores_pack && (along.empty() || std::ranges::any_of(along, packs)))
+      const bool fills_device = nest || part_.nests[0].work() >= tune("FEW", few_threads) * loop.lanes;
+      if (fills_device && loop.extent.hint() % loop.lanes == 0 && stores_pack &&
+          (along.empty() || std::ranges::any_of(along, packs)))
         return;
     }
   }
@@ -128,7 +134,7 @@ class Mapper {
 
   /// Where a heavy access runs along another axis than the last, threads take square tiles, and transpose them in
   /// registers. Every sector that a warp touches is then used whole.
-  void tile_transposed_rows() {
+  bool tile_transposed_rows() {
     std::vector<Loop>& loops = mapping_.rows.loops;
     for (const Traffic& traffic : traffic_) {
       const auto along = std::ranges::find_if(loops, [&](const Loop& loop) { return traffic.stride(loop.axis) == 1; });
@@ -142,7 +148,28 @@ class Mapper {
       };
       loops.back().threads = threads(loops.back(), tune("TA", line_threads));
       along->threads = threads(*along, std::max<int>(warp / along->lanes, tune("TB", line_threads)));
-      return;
+      return true;
+    }
+    return false;
+  }
+
+  /// In a pairwise table, lanes along the second-last axis share all that only depends on the last.
+  void reuse_across_rows() {
+    std::vector<Loop>& loops = mapping_.rows.loops;
+    if (loops.size() < 2 || !features_.aligned) return;
+    const int last = loops.back().axis;
+    Loop& before = loops[loops.size() - 2];
+    const Nest& nest = part_.nests[0];
+    double reused = 0;
+    for (Ref ref = 0; ref < length(nest.code); ++ref) {
+      if (!varies_[0][ref][last] || varies_[0][ref][before.axis]) continue;
+      const Instr& instr = nest.code[ref];
+      const bool strided = instr.kind == Instr::Kind::load && instr.indices[0].coefficient(last) != 1;
+      reused += cost(instr) * (strided ? line_threads : 1);
+    }
+    if (reused * 2 < nest.cost()) return;
+    for (before.lanes = tune("REUSE", 4); before.lanes > 1; before.lanes /= 2) {
+      if (before.extent.hint() % before.lanes == 0 && estimate(mapping_.rows.count()) >= wanted_threads / 2) return;
     }
   }
 
@@ -152,11 +179,10 @@ class Mapper {
                     space_of(nest, [&](int k) { return axes[k].role != Role::parallel; })};
     const std::optional<int> fastest = fastest_axis(nest, part_.row_axes);
     const bool along_memory = !fastest || axes[*fastest].role != Role::parallel;
-    own.inner.shared =
+    own.shares_inner =
         !own.inner.loops.empty() && part_.lead != Part::Lead::owners &&
         (estimate(own.outer.count()) < warp || (along_memory && estimate(own.inner.count()) >= warp / 2));
-    own.outer.shared = !own.inner.shared;
-    Space& shared = own.inner.shared ? own.inner : own.outer;
+    Space& shared = own.shares_inner ? own.inner : own.outer;
     if (!mapping_.columns && !shared.loops.empty() && axes[shared.loops.back().axis].role != Role::ragged)
       widen(shared.loops.back(), nest);
     return own;
@@ -169,12 +195,13 @@ class Mapper {
   [[nodiscard]] int choose_team() const {
     const double rows = estimate(mapping_.rows.count());
     int largest =
-        (block_ != 0 ? block_ : (part_.lead == Part::Lead::chunks ? usual_block : largest_block)) / fewest_teams();
+        (block_ != 0 ? block_ : (part_.lead == Part::Lead::chunks ? chunk_block : largest_block)) / fewest_teams();
     double longest = 1;
     for (int k = 0; k < length(part_.nests); ++k) {
-      const auto& [outer, inner] = mapping_.nests[k];
-      longest = std::max(longest, estimate((inner.shared ? inner : outer).count()));
-      if (inner.shared && part_.nests[k].has(Role::scanned)) largest = std::min(largest, mapping_.columns ? 1 : warp);
+      const auto& [outer, inner, shares_inner] = mapping_.nests[k];
+      const double around = shares_inner && mapping_.columns ? 1 : estimate(outer.count());
+      longest = std::max(longest, around * (shares_inner ? estimate(inner.count()) : 1));
+      if (shares_inner && part_.nests[k].has(Role::scanned)) largest = std::min(largest, mapping_.columns ? 1 : warp);
     }
     if (part_.lead == Part::Lead::chunks) longest /= static_cast<double>(mapping_.rows.loops[0].extent.hint());
     int team = mapping_.columns ? 1
@@ -190,17 +217,26 @@ class Mapper {
                                                tune("STEPS", row_steps)));
   }
 
-  void choose_steps(int nest) {
-    auto& [outer, inner] = mapping_.nests[nest];
+  void share_out(int nest) {
+    auto& [outer, inner, shares_inner] = mapping_.nests[nest];
+    const bool splits_team = !outer.loops.empty() && !mapping_.columns && !part_.nests[nest].has(Role::ragged);
+    if (shares_inner)
+      inner.threads =
+          splits_team ? std::min(mapping_.team, power_of_two_above(estimate(inner.count()))) : mapping_.team;
+    outer.threads = mapping_.team / inner.threads;
     if (part_.lead == Part::Lead::owners) return;
     Space& innermost = inner.loops.empty() ? outer : inner;
-    const Size per_thread = ceil_div(innermost.count(), innermost.shared ? mapping_.team : 1);
-    const bool ragged = part_.nests[nest].has(Role::ragged);
-    const bool fits = per_thread.is_static() && per_thread.constant() <= tune("STEPS", row_steps) && !ragged;
+    const Size per_thread = ceil_div(innermost.count(), innermost.threads);
+    if (per_thread.is_static() && per_thread.constant() <= tune("STEPS", row_steps) &&
+        !part_.nests[nest].has(Role::ragged)) {
+      innermost.steps = static_cast<int>(std::max<int64_t>(per_thread.constant(), 1));
+      return;
+    }
+    // Two of the largest blocks share a multiprocessor only if each thread has few registers.
+    const int most = mapping_.block == largest_block ? tune("LONG", row_steps / 2) : row_steps;
     const int lanes = mapping_.rows.lanes() * outer.lanes() * inner.lanes();
-    innermost.steps = static_cast<int>(fits ? per_thread.constant()
-                                            : std::min<double>(affordable_steps(nest, lanes), estimate(per_thread)));
-    innermost.steps = std::max(innermost.steps, 1);
+    innermost.steps =
+        static_cast<int>(std::clamp<double>(estimate(per_thread), 1, std::min(most, affordable_steps(nest, lanes))));
   }
 
   const Part& part_;

@@ -5,6 +5,7 @@
 namespace axfuse::cuda {
 
 inline constexpr int warp = 32;
+inline constexpr int pack_bytes = 16;
 
 /// How one axis is dealt out. A thread takes `lanes` neighbouring positions at once, and `threads` neighbouring threads
 /// take neighbouring ones before the next axis moves.
@@ -20,8 +21,8 @@ struct Loop {
 /// Loops that are walked as one flat count, outermost first.
 struct Space {
   std::vector<Loop> loops;
-  /// Whether a team's threads share it out. Otherwise each walks all of it.
-  bool shared = false;
+  /// How many threads share it out.
+  int threads = 1;
   /// How many counts a thread has in flight. A space that fits in that many needs no loop.
   int steps = 1;
 
@@ -29,10 +30,11 @@ struct Space {
   [[nodiscard]] int lanes() const;
 };
 
-/// The axes of a nest that are not rows.
+/// The axes of a nest that are not rows. The product of their threads is the team, and the inner ones are neighbours.
 struct NestMapping {
   Space outer;  ///< the parallel ones
   Space inner;  ///< those that it combines along
+  bool shares_inner = false;
 };
 
 struct Mapping {

@@ -27,7 +27,7 @@ Memory::Memory(Code& code, const Part& part, const Mapping& mapping, Features fe
   for (const Nest& nest : part.nests) {
     for (const Instr& store : nest.code) {
       if (!store.is_store() || !part.scratch.contains(store.buffer) || stays_in_registers(store.buffer)) continue;
-      const Size bytes = ceil_div(part.scratch.at(store.buffer) * byte_size(store.dtype), 16) * 16;
+      const Size bytes = ceil_div(part.scratch.at(store.buffer) * byte_size(store.dtype), pack_bytes) * pack_bytes;
       if (!bytes.is_static() || shared_bytes_ + bytes.constant() * mapping.teams() > shared_limit) continue;
       if (shared_.try_emplace(store.buffer, shared_bytes_, bytes.constant()).second)
         shared_bytes_ += static_cast<int>(bytes.constant()) * mapping.teams();
@@ -91,7 +91,7 @@ std::string Memory::address(const Place& place, Point point, Packing packing) {
   const Instr& access = place.access;
   const Index& index = index_of(access);
   const std::string_view type = memory_type_name(access.dtype);
-  if (packing.width > 1) point.at[packing.axis].lane &= -packing.width;
+  if (packing.axis >= 0) point.at[packing.axis].lane &= -packing.width;
   for (const auto& [ref, coefficient] : index.terms) {
     if (ref != packing.axis) code_.require_multiple({-1, coefficient}, packing.width);
   }
@@ -109,19 +109,43 @@ std::string Memory::address(const Place& place, Point point, Packing packing) {
   return fmt::format("{} + {}", base, offset(place, point));
 }
 
+std::optional<std::string> Memory::load_with_neighbours(const Place& place, const Point& point) {
+  const Instr& access = place.access;
+  const Index& index = access.indices[0];
+  if (!features_.aligned || shared_.contains(access.buffer) || !index.offset.is_static()) return std::nullopt;
+  for (int width = std::min(pack_bytes / byte_size(access.dtype), 4); width > 1; width /= 2) {
+    Instr first = access;
+    first.indices[0].offset = index.offset.constant() & -width;
+    const auto is_loaded = [&](int k) {
+      const Index neighbour = first.indices[0] + Index{k};
+      return std::ranges::any_of(part_.nests[nest_].code, [&](const Instr& other) {
+        return other.kind == Instr::Kind::load && other.buffer == access.buffer && other.indices[0] == neighbour;
+      });
+    };
+    const auto is_aligned = [&](const Index::Term& term) { return term.coefficient.hint() % width == 0; };
+    if (!std::ranges::all_of(index.terms, is_aligned) || !std::ranges::all_of(count_to(width), is_loaded)) continue;
+    return element_of_pack(address({first, place.varies, place.term}, point, {-1, width}), width,
+                           index.offset.constant() & (width - 1), access.buffer);
+  }
+  return std::nullopt;
+}
+
+std::string Memory::element_of_pack(const std::string& address, int width, int64_t element, BufferId buffer) {
+  if (width == 1) return code_.named(fmt::format("*({})", address), versions_[buffer]);
+  return fmt::format("{}.at[{}]", code_.named(fmt::format("pack<{}>({})", width, address), versions_[buffer]), element);
+}
+
 std::string Memory::load(const Place& place, const Point& point) {
   const Instr& access = place.access;
-  const int version = versions_[access.buffer];
-  const std::string key = key_of(place, point, version);
+  const std::string key = key_of(place, point, versions_[access.buffer]);
   if (std::optional<std::string> known = code_.recall(key)) return *known;
   found_[nest_].insert(access.buffer);
   read_.insert(access.buffer);
   const Packing packed = packing(place, point);
-  const std::string at = address(place, point, packed);
+  const int lane = packed.width == 1 ? 0 : point.at.at(packed.axis).lane % packed.width;
+  const std::optional<std::string> beside = packed.width == 1 ? load_with_neighbours(place, point) : std::nullopt;
   std::string value =
-      packed.width == 1 ? code_.named(fmt::format("*({})", at), version)
-                        : fmt::format("{}.at[{}]", code_.named(fmt::format("pack<{}>({})", packed.width, at), version),
-                                      point.at.at(packed.axis).lane % packed.width);
+      beside ? *beside : element_of_pack(address(place, point, packed), packed.width, lane, access.buffer);
   if (access.dtype == DType::boolean) value = code_.value("{} != 0", value);
   code_.remember(key, value);
   return value;

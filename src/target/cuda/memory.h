@@ -41,7 +41,7 @@ class Memory {
  private:
   /// The lanes along `axis` that move together.
   struct Packing {
-    int axis = 0;
+    int axis = -1;
     int width = 1;
   };
 
@@ -51,6 +51,9 @@ class Memory {
   [[nodiscard]] bool stays_in_registers(BufferId buffer) const;
   [[nodiscard]] Packing packing(const Place& place, const Point& point) const;
   [[nodiscard]] static std::string key_of(const Place& place, const Point& point, int version);
+  /// Loads all of a short last dimension at once, where the nest reads each of its elements.
+  std::optional<std::string> load_with_neighbours(const Place& place, const Point& point);
+  std::string element_of_pack(const std::string& address, int width, int64_t element, BufferId buffer);
   std::string address(const Place& place, Point point, Packing packing);
   [[nodiscard]] std::string write_text(const Instr& store, const std::string& address,
                                        const std::vector<std::string>& values) const;

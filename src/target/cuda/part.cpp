@@ -173,6 +173,7 @@ Sequence alone(const Member& member, bool ordered, Loops& loops) {
     const Partials partials = make_partials(store, chunks, loops);
     const Member& merge = partials.merge.members.front();
     merges.push_back(whole(merge, axes_with(merge, Role::parallel), loops));
+    merges.back().nests[0].origins = member.nest.origins;
     store.buffer = partials.copies;
     store.indices.insert(store.indices.begin(), Index::of(0));
   });
@@ -200,6 +201,24 @@ Sequence parts_of(const Group& group, const std::vector<BufferId>& scratch, bool
   }
   for (const Member& member : group.members) builder.add(member);
   return {{std::move(builder).finish()}};
+}
+
+std::optional<Part> chained(const Part& first, const Part& second) {
+  constexpr int nest_limit = 4;
+  if (length(first.nests) + length(second.nests) > nest_limit) return std::nullopt;
+  Part both;
+  for (const Part* part : {&first, &second}) {
+    if (part->lead != Part::Lead::rows) return std::nullopt;
+    for (const Nest& nest : part->nests) {
+      const auto is_bounded = [](const Axis& axis) {
+        return provably_le(axis.extent, wanted_blocks) && axis.role != Role::ragged;
+      };
+      if (nest.work() > 2 * wanted_blocks || !std::ranges::all_of(nest.axes, is_bounded)) return std::nullopt;
+      both.nests.push_back(nest);
+    }
+    both.guards.insert(both.guards.end(), part->guards.begin(), part->guards.end());
+  }
+  return both;
 }
 
 }  // namespace axfuse::cuda

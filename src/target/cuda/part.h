@@ -9,8 +9,10 @@ namespace axfuse::cuda {
 
 inline constexpr Costs costs{.thread_blocks = true,
                              .storing = 64,
-                             .extra_kernel = 3e7,
+                             .extra_kernel = 5e7,
+                             .float64 = 4,
                              .small_work = 16 * 1024,
+                             .scattering = 4,
                              .few_tiles = 64,
                              .large_tile = 256 * 1024,
                              .many_tiles = 256,
@@ -41,5 +43,8 @@ struct Part {
 /// `scratch` lists the buffers that no other group touches. Scatters that are `ordered` use no atomics.
 [[nodiscard]] std::vector<std::vector<Part>> parts_of(const Group& group, const std::vector<BufferId>& scratch,
                                                       bool ordered, Loops& loops);
+
+/// One part that runs both in order in a single block, if that is faster than a launch for the second.
+[[nodiscard]] std::optional<Part> chained(const Part& first, const Part& second);
 
 }  // namespace axfuse::cuda

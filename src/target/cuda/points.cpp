@@ -39,7 +39,7 @@ std::vector<std::string> positions_at(Code& code, const std::vector<Loop>& loops
 
 bool is_one_batch(const Walk& walk) {
   return walk.limit.empty() && walk.chunks == 1 && walk.space.count().is_static() &&
-         walk.space.count().constant() <= walk.threads * walk.space.steps;
+         walk.space.count().constant() <= walk.space.threads * walk.space.steps;
 }
 
 }  // namespace
@@ -53,10 +53,10 @@ Points batch_at(Code& code, const Walk& walk, const std::string& start, const Po
   std::vector<std::pair<std::vector<std::string>, std::string>> steps;
   for (int step = 0; step < space.steps; ++step) {
     const bool inside = is_one_batch(walk) && start == "0"
-                            ? (step + 1) * walk.threads <= count.constant()
-                            : walk.limit.empty() && exact_div(count, walk.threads * space.steps);
+                            ? (step + 1) * walk.space.threads <= count.constant()
+                            : walk.limit.empty() && exact_div(count, walk.space.threads * space.steps);
     std::string active;
-    std::string flat = code.value("Index({} + {} + {})", start, walk.rank, step * walk.threads);
+    std::string flat = code.value("Index({} + {} + {})", start, walk.rank, step * walk.space.threads);
     if (!inside) flat = clamped(code, flat, walk.limit.empty() ? code.index(count) : walk.limit, active);
     std::vector<std::string> positions = positions_at(code, space.loops, flat, active);
     steps.emplace_back(std::move(positions), active);
@@ -78,7 +78,7 @@ Points batch_at(Code& code, const Walk& walk, const std::string& start, const Po
 void for_each_batch(Code& code, const Walk& walk, const Points& around,
                     const std::function<void(const Points&)>& body) {
   if (is_one_batch(walk)) return body(batch_at(code, walk, "0", around));
-  const int batch = walk.threads * walk.space.steps;
+  const int batch = walk.space.threads * walk.space.steps;
   const std::string start = code.new_name();
   const std::string end = walk.limit.empty() ? code.index(walk.space.count()) : walk.limit;
   // A batch is already unrolled.

@@ -25,11 +25,10 @@ using Points = std::vector<Point>;
 /// Both conditions, either of which may be empty.
 [[nodiscard]] std::string both(const std::string& a, const std::string& b);
 
-/// How a thread moves through a space. It takes counts `rank`, `rank + threads` and so on.
+/// How a thread moves through a space. It takes counts `rank`, `rank + space.threads` and so on.
 struct Walk {
   const Space& space;
-  std::string rank = "0";
-  int threads = 1;
+  std::string rank;
   /// With `chunks`, it takes only every `chunks`-th batch, starting at `chunk`.
   std::string chunk;
   Size chunks = 1;

@@ -147,7 +147,11 @@ BINARY(shift_left, wrapping(a) << b)
 BINARY(shift_right, a >> b)
 INLINE f32 op_abs(f32 a) { return fabsf(a); }
 INLINE f64 op_abs(f64 a) { return fabs(a); }
-INLINE f32 op_div(f32 a, f32 b) { return a / b; }
+// Dividing zero takes a slow path. A number stands in for it whose quotient is finite unless `b` is zero or NaN.
+INLINE f32 op_div(f32 a, f32 b) {
+  const f32 quotient = (a == 0 ? 0x1p-24F : a) / b;
+  return a == 0 ? a * quotient : quotient;
+}
 INLINE f64 op_div(f64 a, f64 b) { return a / b; }
 INLINE f32 op_rem(f32 a, f32 b) { return fmodf(a, b); }
 INLINE f64 op_rem(f64 a, f64 b) { return fmod(a, b); }
@@ -187,6 +191,11 @@ INLINE int part_of_block(const i64* ends) {
   for (int left = Count; left > 1; left -= left / 2)
     part += blockIdx.x >= u32(ends[part + left / 2 - 1]) ? left / 2 : 0;
   return part;
+}
+
+INLINE u32 block_in_part(const i64* ends, int part) {
+  const u32 start = part == 0 ? 0 : ends[part - 1];
+  return blockIdx.y * (u32(ends[part]) - start) + blockIdx.x - start;
 }
 
 /// Neighbouring elements that one instruction moves.

@@ -80,17 +80,20 @@ Source assemble(const std::vector<PartCode>& parts) {
   int number = 0;
   for (const Family& family : families_of(parts)) {
     const int first = length(source.blocks);
-    const int first_argument = length(parts) + length(source.arguments);
+    const int first_argument = 2 * length(parts) + length(source.arguments);
     const int each = add_function(source, family, number);
-    source.body +=
-        fmt::format("  if ({}) {{\n", length(source.blocks) == length(parts)
-                                          ? "true"
-                                          : fmt::format("blockIdx.x < given.at[{}]", length(source.blocks) - 1));
-    source.body += fmt::format("    const int part = part_of_block<{}, {}>(given.at);\n", first, family.size());
+    const std::string given = fmt::format("given.at + {}", first_argument);
+    if (parts.size() == 1) {
+      source.body += fmt::format("  part0(blockIdx.x, {}, shared);\n", given);
+      break;
+    }
     source.body += fmt::format(
-        "    return part{}(blockIdx.x - (part == 0 ? 0 : given.at[part - 1]), given.at + {} + (part - {}) * {}, "
-        "shared);\n  }}\n",
-        number++, first_argument, first, each);
+        "  if (blockIdx.x < given.at[{}]) {{\n"
+        "    const int part = part_of_block<{}, {}>(given.at);\n"
+        "    const u32 block = block_in_part(given.at, part);\n"
+        "    if (block < given.at[{} + part]) part{}(block, {} + (part - {}) * {}, shared);\n"
+        "    return;\n  }}\n",
+        length(source.blocks) - 1, first, family.size(), parts.size(), number++, given, first, each);
   }
   return source;
 }
@@ -99,7 +102,7 @@ std::string Source::text(const std::string& name, bool wide) const {
   return fmt::format(
       "using Index = {};\n{}\n{}struct Given {{\n  i64 at[{}];\n}};\n\n"
       "extern \"C\" __global__ void __launch_bounds__({}) {}(const __grid_constant__ Given given) {{\n{}}}\n",
-      wide ? "long long" : "int", prelude, functions, blocks.size() + arguments.size(), threads, name, body);
+      wide ? "long long" : "int", prelude, functions, 2 * blocks.size() + arguments.size(), threads, name, body);
 }
 
 }  // namespace axfuse::cuda

@@ -6,7 +6,11 @@ namespace axfuse::cuda {
 
 /// One kernel that runs several parts side by side.
 ///
-/// Its one parameter is an array of int64: for each part the block after its last, and then `arguments`.
+/// The grid's rows are waves, and each wave has a share of every part's blocks. Pieces of one tensor then meet the
+/// same rows of it at the same time, and use whole cache lines between them.
+///
+/// The kernel's one parameter is an array of int64: where each part's share of a wave ends, how many blocks each part
+/// has, and then `arguments`.
 struct Source {
   std::string functions;
   std::string body;  ///< of the kernel
