@@ -35,7 +35,7 @@ Argument Builder::argument_of(nb::handle value) {
   if (nb::isinstance<HostNumber>(value)) {
     const auto& [bits, dtype] = nb::cast<const HostNumber&>(value);
     const Tensor word = scalar(site(), bits, DType::int64);
-    const Tensor number = is_float(dtype) ? word.derive(Map{Op::bitcast}, {word.id()}, DType::float64, {}) : word;
+    const Tensor number = is_float(dtype) ? bitcast(word, DType::float64) : word;
     return {number.to(dtype), true};
   }
   if (nb::isinstance<nb::bool_>(value)) return {nb::cast<bool>(value)};

@@ -103,6 +103,7 @@ inline Tensor exp(const Tensor& a) { return map(Op::exp, {a}); }
 inline Tensor log(const Tensor& a) { return map(Op::log, {a}); }
 inline Tensor log1p(const Tensor& a) { return map(Op::log1p, {a}); }
 inline Tensor tanh(const Tensor& a) { return map(Op::tanh, {a}); }
+inline Tensor bitcast(const Tensor& a, DType dtype) { return a.derive(Map{Op::bitcast}, {a.id()}, dtype, a.shape()); }
 inline Tensor is_nan(const Tensor& a) { return ne(a, a); }
 
 }  // namespace axfuse

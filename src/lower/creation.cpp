@@ -30,17 +30,17 @@ Tensor arange(Call& call) {
   return values;
 }
 
-Tensor linspace(Call& call) {
+Tensor evenly_spaced(Call& call, DType type) {
   only_if(is_float(call.dtype()) && !is_half(call.dtype()), "PyTorch's rounding depends on its vector width");
   const Size steps = call.size("steps");
-  const Tensor start = call.input("start");
-  const Tensor end = call.input("end");
+  const Tensor start = call.input("start").to(type);
+  const Tensor end = call.input("end").to(type);
   const Tensor position = positions(call.site(), call.shape(), 0);
-  const Tensor last = scalar(call.site(), max(steps - 1, 1), call.dtype());
+  const Tensor last = scalar(call.site(), max(steps - 1, 1), type);
   const Tensor step = (end - start) / last;
   // Each half counts from its own end, so both ends are exact.
   const Tensor first_half = position < scalar(call.site(), max(floor_div(steps, 2), 1), DType::int64);
-  const Tensor count = position.to(call.dtype());
+  const Tensor count = position.to(type);
   return where(first_half, multiply_add(step, count, start), multiply_add(step, count - last, end));
 }
 
@@ -64,7 +64,10 @@ void add_creation_rules(Rules& rules) {
   rules.add({"full", "full_like", "new_full", "fill", "scalar_tensor"},
             [](Call& c) { return filled(c, c.operand(c.spelling({"fill_value", "value", "s"}), c.dtype())); });
   rules.add({"arange"}, arange);
-  rules.add({"linspace"}, linspace);
+  rules.add({"linspace"}, [](Call& c) { return evenly_spaced(c, c.dtype()); });
+  rules.add({"logspace"}, [](Call& c) {
+    return map(Op::pow, {c.real("base"), evenly_spaced(c, c.on_gpu() ? c.dtype() : DType::float64)});
+  });
   rules.add({"eye"}, [](Call& c) {
     c.ignore({"n", "m"});
     return eq(diagonal_offsets(c), 0);

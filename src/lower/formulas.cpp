@@ -8,6 +8,13 @@ Tensor multiply_add(const Operand& a, const Operand& b, const Tensor& c) {
   return is_float(c.dtype()) ? map(Op::fma, {a, b, c}) : a * b + c;
 }
 
+Tensor whole_power(const Tensor& x, int64_t exponent) {
+  if (exponent == 0) return x.like(1.0).expand(x.shape());
+  if (exponent == 1) return x;
+  const Tensor root = whole_power(x, exponent / 2);
+  return exponent % 2 == 0 ? root * root : root * root * x;
+}
+
 Tensor sigmoid(const Tensor& x) { return 1 / (1 + exp(-x)); }
 
 Tensor sign(const Tensor& x) { return x.dtype() == DType::boolean ? x : (x > 0).to(x.dtype()) - (x < 0).to(x.dtype()); }
@@ -23,6 +30,13 @@ Tensor floor_divide(const Tensor& a, const Tensor& b) {
   const Tensor lower = map(Op::floor, {quotient});
   const Tensor nearest = where(quotient - lower > 0.5, lower + 1, lower);
   return where(eq(b, 0), a / b, where(eq(quotient, 0), map(Op::copysign, {0.0, a / b}), nearest));
+}
+
+Op combiner_named(const std::string& name) {
+  if (name == "sum" || name == "add" || name == "mean") return Op::add;
+  if (name == "prod" || name == "multiply") return Op::mul;
+  only_if(name == "amax" || name == "amin", "the reduction is unknown");
+  return name == "amax" ? Op::max : Op::min;
 }
 
 Size count_of(const Tensor& x, const std::vector<int>& axes) {

@@ -12,11 +12,16 @@ inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// `a * b + c`, rounded once for floats.
 [[nodiscard]] Tensor multiply_add(const Operand& a, const Operand& b, const Tensor& c);
+/// `exponent` is not negative.
+[[nodiscard]] Tensor whole_power(const Tensor& x, int64_t exponent);
 [[nodiscard]] Tensor sigmoid(const Tensor& x);
 [[nodiscard]] Tensor sign(const Tensor& x);
 [[nodiscard]] Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);
 /// Python's `//`. An integer divisor must not be zero.
 [[nodiscard]] Tensor floor_divide(const Tensor& a, const Tensor& b);
+
+/// The combiner of a `reduce` argument.
+[[nodiscard]] Op combiner_named(const std::string& name);
 
 /// How many elements a reduction over `axes` combines.
 [[nodiscard]] Size count_of(const Tensor& x, const std::vector<int>& axes);

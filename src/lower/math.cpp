@@ -1,5 +1,6 @@
 // Powers, roundings and the transcendental functions.
 
+#include <cfloat>
 #include <cmath>
 #include <numbers>
 
@@ -13,13 +14,6 @@ namespace {
 Tensor real_input(Call& call, std::string_view name = "self") {
   only_if(is_float(call.dtype()), "the result is not a float");
   return call.input(name);
-}
-
-Tensor whole_power(const Tensor& x, int64_t exponent) {
-  if (exponent == 0) return x.like(1.0).expand(x.shape());
-  if (exponent == 1) return x;
-  const Tensor root = whole_power(x, exponent / 2);
-  return exponent % 2 == 0 ? root * root : root * root * x;
 }
 
 Tensor power(Call& call) {
@@ -79,6 +73,33 @@ Tensor logit(Call& call) {
   return log(x / (1 - x));
 }
 
+Tensor ldexp(Call& call) {
+  only_if(call.dtype() != DType::float64 || is_float(call.tensor("other").dtype()), "the power of two may overflow");
+  const bool whole = !is_float(call.tensor("other").dtype()) && is_float(call.tensor().dtype());
+  if (!whole)
+    return real_input(call) * map(Op::exp2, {call.input("other")}).to(call.dtype()).to(arithmetic_type(call.dtype()));
+  constexpr double past_float32 = 300;
+  return call.input().to(DType::float64) *
+         map(Op::exp2, {clamp(call.operand("other", DType::float64), -past_float32, past_float32)});
+}
+
+Outputs frexp(Call& call) {
+  constexpr int64_t fraction_bits = 52;
+  constexpr int64_t exponent_mask = 0x7ff;
+  constexpr int64_t exponent_of_half = 1022;
+  only_if(is_float(call.tensor().dtype()), "integers have no exponent");
+  const Tensor x = call.operand("self", DType::float64);
+  const Tensor subnormal = abs(x) < DBL_MIN;
+  const Tensor bits = bitcast(where(subnormal, x * 0x1p64, x), DType::int64);
+  const Tensor exponent = map(Op::shift_right, {bits, bits.like(fraction_bits)}) & bits.like(exponent_mask);
+  const Tensor mantissa =
+      (bits & bits.like(~(exponent_mask << fraction_bits))) | bits.like(exponent_of_half << fraction_bits);
+  const Tensor ordinary = ne(x, 0) & (abs(x) < infinity);
+  return {
+      where(ordinary, bitcast(mantissa, DType::float64), x),
+      where(ordinary, exponent - where(subnormal, bits.like(exponent_of_half + 64), bits.like(exponent_of_half)), 0)};
+}
+
 }  // namespace
 
 void add_math_rules(Rules& rules) {
@@ -97,6 +118,8 @@ void add_math_rules(Rules& rules) {
   rules.add({"round"}, round);
   rules.add({"frac"}, [](Call& c) { return real_input(c) - map(Op::trunc, {c.input()}); });
   rules.add({"pow"}, power);
+  rules.add_real({"ldexp"}, ldexp);
+  rules.add({"frexp"}, frexp);
   rules.add({"reciprocal"}, [](Call& c) { return 1 / real_input(c); });
   rules.add({"rsqrt"}, [](Call& c) { return 1 / sqrt(real_input(c)); });
   rules.add({"logaddexp"}, [](Call& c) { return log_add_exp(c, 1); });

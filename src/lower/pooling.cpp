@@ -8,8 +8,61 @@
 namespace axfuse {
 namespace {
 
-/// The position of a maximum is found by comparing in turn, which takes code for each element of the window.
+/// Up to this, the position of a maximum is found by comparing in turn, which takes code for each element.
 constexpr int64_t indexed_window_limit = 16;
+
+/// Windows of any lengths along one axis. Both tensors have a row for each window.
+struct Windows {
+  int axis;
+  Tensor positions, inside;
+
+  [[nodiscard]] Tensor broadcast(const Tensor& table, int rank) const {
+    Shape shape(rank + 1, 1);
+    shape[axis] = table.size(0);
+    shape[axis + 1] = table.size(1);
+    return table.reshape(shape);
+  }
+
+  /// `x` with the windows in place of the axis, and their elements on a new axis after it.
+  [[nodiscard]] Tensor of(const Tensor& x, Literal outside) const {
+    Shape shape = with_size(x.shape(), axis, product(positions.shape()));
+    const Tensor picked = gather(x, along_one_axis(axis, positions.along(axis, x.rank()), false, shape));
+    shape[axis] = positions.size(1);
+    shape.insert(shape.begin() + axis, positions.size(0));
+    return where(broadcast(inside, x.rank()), picked.reshape(shape), x.like(outside));
+  }
+};
+
+Windows adaptive_windows(Call& call, int axis, const Size& count) {
+  const Size size = call.tensor().size(axis);
+  only_if(provably_le(1, size) && provably_le(1, count), "an axis may be empty");
+  const auto number = [&](const Size& value) { return scalar(call.site(), value, DType::int64); };
+  const Tensor start = iota(call.site(), {0, {size, 0}}, {count, 1}) / number(count);
+  const Tensor end = iota(call.site(), {size + count - 1, {size, 0}}, {count, 1}) / number(count);
+  const Tensor position =
+      start + positions(call.site(), {1, exact_div(size, count).value_or(ceil_div(size, count) + 1)}, 1);
+  return {axis, position, position < end};
+}
+
+/// The maxima and their positions in the flattened plane: the first of equal values, and the last NaN.
+Outputs maxima_in(Tensor x, const std::vector<Windows>& axes) {
+  Shape steps = contiguous_strides(x.shape());
+  std::fill_n(steps.begin(), axes.front().axis, 0);
+  const DType type = provably_le(product(x.shape()), INT32_MAX) ? DType::int32 : DType::int64;
+  const Tensor position = iota(x.site(), {0, steps}, x.shape()).to(type);
+  // The lowest rank wins.
+  Tensor rank = where(is_nan(x), ~position, position);
+  for (const Windows& windows : axes) {
+    const int inner = windows.axis + 1;
+    const Tensor values = windows.of(x, lowest(x.dtype()));
+    const Tensor best = values.reduce(Op::max, {inner});
+    rank = where(eq(values, best) | is_nan(values), windows.of(rank, highest(type)), rank.like(highest(type)))
+               .reduce(Op::min, {inner})
+               .squeeze({inner});
+    x = best.squeeze({inner});
+  }
+  return {x, where(rank < 0, ~rank, rank)};
+}
 
 /// How windows slide along one axis.
 struct Slide {
@@ -30,6 +83,11 @@ struct Slide {
         .view(window_map(x.rank(), axis, stride, dilation), shape)
         .reduce(op, {x.rank()})
         .squeeze({x.rank()});
+  }
+
+  [[nodiscard]] Windows windows(const Tensor& x) const {
+    const Tensor position = iota(x.site(), {-padding, {stride, dilation}}, {count, width});
+    return {axis, position, (position >= 0) & (position < scalar(x.site(), x.size(axis), DType::int64))};
   }
 
   /// Where element `k` of each window lies in the unpadded input.
@@ -53,11 +111,16 @@ std::vector<Slide> slides_of(Call& call, int dimensions, const Shape& pooled) {
   });
 }
 
-/// The maxima and their positions in the flattened plane: the first of equal values, and the last NaN.
 Outputs maxima_and_positions(Call& call, const Tensor& x, const std::vector<Slide>& slides) {
   int64_t window = 1;
-  for (const Slide& slide : slides) window *= slide.width;
-  only_if(window <= indexed_window_limit, "the window is too large to find positions in");
+  bool starts_outside = false;
+  for (const Slide& slide : slides) {
+    window *= slide.width;
+    starts_outside |= slide.dilation > 1 && slide.padding > 0;
+    only_if(slide.padding == 0 || provably_le(slide.dilation, x.size(slide.axis)), "a window may hold only padding");
+  }
+  if (window > indexed_window_limit || starts_outside)
+    return maxima_in(x, transformed(slides, [&](const Slide& slide) { return slide.windows(x); }));
   const DType type = provably_le(product(x.shape()), INT32_MAX) ? DType::int32 : DType::int64;
   const auto flat_position = [&](auto coordinate_of) {
     Tensor flat = scalar(call.site(), 0, type);
@@ -68,10 +131,8 @@ Outputs maxima_and_positions(Call& call, const Tensor& x, const std::vector<Slid
   Tensor padded = x;
   for (const Slide& slide : slides) padded = slide.padded(padded, lowest(x.dtype()));
   Tensor best = x.like(lowest(x.dtype()));
-  Tensor place = flat_position([&](const Slide& slide) {
-    only_if(slide.dilation == 1 || slide.padding == 0, "dilated windows start in the padding");
-    return maximum(slide.position(call.site(), x.rank(), 0), 0);
-  });
+  Tensor place =
+      flat_position([&](const Slide& slide) { return maximum(slide.position(call.site(), x.rank(), 0), 0); });
   for (int64_t element = 0; element < window; ++element) {
     Tensor value = padded;
     int64_t inner = window;
@@ -95,19 +156,24 @@ Outputs max_pool(Call& call, int dimensions) {
   return {x};
 }
 
-Tensor max_pool_backward(Call& call, int dimensions) {
-  call.ignore({"self", "kernel_size", "stride", "padding", "dilation", "ceil_mode"});
+/// Sends each element of `values` to the position in its plane of the result that `indices` names.
+Tensor unpool(Call& call, int dimensions, const Tensor& values, std::optional<Op> combiner) {
+  call.ignore({"self", "kernel_size", "stride", "padding", "dilation", "ceil_mode", "output_size"});
   const auto planes = [&](Shape shape) {
     const Size plane = product(Shape(shape.end() - dimensions, shape.end()));
     shape.resize(shape.size() - dimensions + 1);
     shape.back() = plane;
     return shape;
   };
-  const Tensor grad = call.input("grad_output");
-  const Shape pooled = planes(grad.shape());
-  const Selection maxima = along_one_axis(length(pooled) - 1, call.tensor("indices").reshape(pooled), false, pooled);
-  return scatter(grad.like(0.0).expand(planes(call.shape())), maxima, grad.reshape(pooled), Op::add)
-      .reshape(call.shape());
+  only_if(call.tensor("indices").shape() == values.shape(), "the indices have another shape");
+  const Shape pooled = planes(values.shape());
+  const Shape whole = planes(call.shape());
+  const Tensor indices = call.tensor("indices").reshape(pooled);
+  const int axis = length(pooled) - 1;
+  // A gradient's indices are the forward's own.
+  const Selection places =
+      combiner ? along_one_axis(axis, indices, false, pooled) : select_elements(call, whole, axis, indices);
+  return scatter(values.like(0.0).expand(whole), places, values.reshape(pooled), combiner).reshape(call.shape());
 }
 
 Tensor average_pool(Call& call, int dimensions) {
@@ -129,18 +195,29 @@ Tensor average_pool(Call& call, int dimensions) {
   return total / (call.has("divisor_override") ? call.parameter("divisor_override") : divisor);
 }
 
-Tensor adaptive_average_pool(Call& call) {
+std::vector<Windows> adaptive_axes(Call& call, int dimensions) {
   call.ignore({"output_size"});
-  const Tensor x = call.input();
-  Shape blocks;
-  std::vector<int> inside;
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    const std::optional<Size> width = exact_div(x.size(axis), call.shape()[axis]);
-    if (!width) throw Unsupported("the windows differ in size");
-    blocks.insert(blocks.end(), {call.shape()[axis], *width});
-    inside.push_back(2 * axis + 1);
+  const Shape pooled = call.result(call.wants(0) ? 0 : 1).shape;
+  return transformed(count_to(dimensions), [&](int k) {
+    const int axis = length(pooled) - dimensions + k;
+    return adaptive_windows(call, axis, pooled[axis]);
+  });
+}
+
+Tensor adaptive_average_pool(Call& call, int dimensions) {
+  Tensor x = call.input();
+  for (const Windows& windows : adaptive_axes(call, dimensions)) {
+    const int axis = windows.axis;
+    if (const std::optional<Size> width = exact_div(x.size(axis), call.shape()[axis])) {
+      Shape blocks = with_size(x.shape(), axis, *width);
+      blocks.insert(blocks.begin() + axis, call.shape()[axis]);
+      x = mean(x.reshape(blocks), {axis + 1});
+    } else {
+      x = windows.of(x, 0.0).sum({axis + 1}) / windows.broadcast(windows.inside.to(x.dtype()).sum({1}), x.rank());
+    }
+    x = x.squeeze({axis + 1});
   }
-  return mean(x.reshape(blocks), inside);
+  return x;
 }
 
 }  // namespace
@@ -149,9 +226,15 @@ void add_pooling_rules(Rules& rules) {
   for (const int dimensions : {2, 3}) {
     const std::string name = fmt::format("pool{}d", dimensions);
     rules.add({"max_" + name + "_with_indices"}, [=](Call& c) { return max_pool(c, dimensions); });
-    rules.add({"max_" + name + "_with_indices_backward"}, [=](Call& c) { return max_pool_backward(c, dimensions); });
+    rules.add({"max_" + name + "_with_indices_backward", "adaptive_max_" + name + "_backward"},
+              [=](Call& c) { return unpool(c, dimensions, c.input("grad_output"), Op::add); });
+    rules.add_real({"max_un" + name}, [=](Call& c) { return unpool(c, dimensions, c.tensor(), std::nullopt); });
+    rules.add_real({"_adaptive_avg_" + name}, [=](Call& c) { return adaptive_average_pool(c, dimensions); });
+    rules.add({"adaptive_max_" + name}, [=](Call& c) {
+      only_if(is_float(c.tensor().dtype()), "integers are not pooled adaptively");
+      return maxima_in(c.widened(), adaptive_axes(c, dimensions));
+    });
     rules.add({"avg_" + name}, [=](Call& c) { return average_pool(c, dimensions); });
-    rules.add({"_adaptive_avg_" + name}, adaptive_average_pool);
   }
 }
 

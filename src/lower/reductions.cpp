@@ -1,4 +1,4 @@
-// Reductions and scans.
+// Reductions.
 
 #include <cmath>
 
@@ -110,19 +110,6 @@ Tensor log_sum_exp(Call& call) {
   return log(exp(x - shift).sum(axes)) + shift;
 }
 
-Tensor scan(Call& call, Op op) {
-  // PyTorch's CPU kernels run float32 in float64, and 16-bit floats in float32.
-  const bool widen = call.dtype() == DType::float32 && !call.on_gpu();
-  const Tensor x = at_least_1d(widen ? call.input().to(DType::float64) : call.input());
-  const int axis = call.axis("dim", x.rank());
-  // One warp scans a row. PyTorch spreads a long one over the device.
-  constexpr int64_t warp_row = 4096;
-  constexpr double many_rows = 64;
-  only_if(!call.on_gpu() || provably_le(x.size(axis), warp_row) || estimate(with_size(x.shape(), axis, 1)) >= many_rows,
-          "PyTorch scans a few long rows faster");
-  return x.derive(Scan{op, axis}, {x.id()}, x.dtype(), x.shape());
-}
-
 }  // namespace
 
 void add_reduction_rules(Rules& rules) {
@@ -156,8 +143,6 @@ void add_reduction_rules(Rules& rules) {
     return x.view({{0, {1}}, {0, {1}}}, {min(x.size(0), x.size(1))}).sum({0});
   });
   rules.add({"logsumexp"}, log_sum_exp);
-  rules.add({"cumsum"}, [](Call& c) { return scan(c, Op::add); });
-  rules.add({"cumprod"}, [](Call& c) { return scan(c, Op::mul); });
 }
 
 }  // namespace axfuse

@@ -41,6 +41,8 @@ class Rules {
 
 void add_arithmetic_rules(Rules& rules);
 void add_math_rules(Rules& rules);
+void add_special_rules(Rules& rules);
+void add_scan_rules(Rules& rules);
 void add_activation_rules(Rules& rules);
 void add_creation_rules(Rules& rules);
 void add_view_rules(Rules& rules);

@@ -8,13 +8,6 @@
 namespace axfuse {
 namespace {
 
-Op combiner_named(const std::string& name) {
-  if (name == "sum" || name == "add" || name == "mean") return Op::add;
-  if (name == "prod" || name == "multiply") return Op::mul;
-  only_if(name == "amax" || name == "amin", "the reduction is unknown");
-  return name == "amax" ? Op::max : Op::min;
-}
-
 Tensor scatter_reduce(const Tensor& base, const Selection& selection, const Tensor& values, const std::string& name,
                       bool include_self) {
   const Op combiner = combiner_named(name);
@@ -161,6 +154,16 @@ void add_scatter_rules(Rules& rules) {
     return scatter_reduce(slices.self, slices.selection, slices.source(c), c.string("reduce"), c.flag("include_self"));
   });
   rules.add({"index_put", "_unsafe_index_put"}, index_put);
+  rules.add({"put"}, [](Call& c) {
+    const Tensor flat = c.tensor().along(0, 1);
+    const Tensor source = c.tensor("source").along(0, 1);
+    const Selection places = select_slices(c, flat.shape(), 0, c.tensor("index"), {ErrorKind::index, true});
+    only_if(
+        source.dtype() == flat.dtype() && source.shape() == places.shape && c.tensor("index").dtype() == DType::int64,
+        "the source or the index does not fit");
+    return scatter(flat, places, source, c.flag("accumulate") ? std::optional(Op::add) : std::nullopt)
+        .reshape(c.shape());
+  });
   rules.add({"embedding_dense_backward"}, embedding_backward);
 }
 

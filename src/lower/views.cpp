@@ -18,7 +18,7 @@ Tensor reshape(Call& call) {
   if (x.dtype() == call.dtype()) return x.reshape(call.shape());
   only_if(byte_size(x.dtype()) == byte_size(call.dtype()), "the element width changes");
   only_if(x.dtype() != DType::boolean && call.dtype() != DType::boolean, "bool has no bit pattern of its own");
-  return x.derive(Map{Op::bitcast}, {x.id()}, call.dtype(), x.shape());
+  return bitcast(x, call.dtype());
 }
 
 Tensor swap_axes(const Tensor& x, int first, int second) {

@@ -13,7 +13,9 @@ import warnings
 import axfuse
 import torch
 from random_programs import Program, generate
-from support import assert_close, copies_of, layout_of, run
+from support import aliasing_of, assert_close, copies_of, run, strides_of
+from torch._dispatch.python import enable_python_dispatcher
+from torch._subclasses import FakeTensorMode
 
 VECTOR_BYTES = (64, 64, 16)
 
@@ -21,14 +23,24 @@ VECTOR_BYTES = (64, 64, 16)
 def difference(program, seed):
     """What is wrong with the compiled program, or None. What PyTorch's tracing gets wrong by itself does not count."""
     inputs = list(program.inputs.values())
+    real = copies_of(inputs)
 
     def compiled_run(backend, **options):
         torch.compiler.reset()
         return run(torch.compile(program.function(), backend=backend, dynamic=seed % 4 == 3, **options), inputs)
 
-    def compare(got, want):
+    def traced_strides():
+        """Around axes of size 1, tracing sometimes predicts other strides than eager mode's kernels choose."""
+        with enable_python_dispatcher(), FakeTensorMode() as mode:
+            return strides_of(program.function()(*map(mode.from_tensor, real)))
+
+    def compare(got, want, traced_strides_count=False):
         assert_close(got, want, exact=True)
-        assert layout_of(*got[:2]) == layout_of(*want[:2]), "strides or aliasing differ"
+        assert aliasing_of(*got[:2]) == aliasing_of(*want[:2]), "aliasing differs"
+        strides = strides_of(got[0])
+        assert strides == strides_of(want[0]) or (traced_strides_count and strides == traced_strides()), (
+            "strides differ"
+        )
 
     try:
         want = run(program.function(), inputs)
@@ -36,7 +48,7 @@ def difference(program, seed):
         return None
     try:
         got = compiled_run("axfuse", options={"vector_bytes": VECTOR_BYTES[seed % 3]})
-        compare(got, want)
+        compare(got, want, traced_strides_count=True)
     except Exception as error:
         try:
             compare(compiled_run("aot_eager"), want)

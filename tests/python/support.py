@@ -56,17 +56,18 @@ def assert_as_accurate(got, want, precise):
                 raise
 
 
-def layout_of(outputs, inputs):
-    """The strides of each output, and which other tensors it shares memory with."""
-    outputs = [t for t in tensors_in(outputs) if t.layout == torch.strided and t.numel()]
-    memory = [t.untyped_storage().data_ptr() for t in [*tensors_in(inputs), *outputs] if t.layout == torch.strided]
-    return [
-        (
-            [stride for size, stride in zip(t.shape, t.stride(), strict=True) if size > 1],
-            [t.untyped_storage().data_ptr() == other for other in memory],
-        )
-        for t in outputs
-    ]
+def _dense(value):
+    return [t for t in tensors_in(value) if t.layout == torch.strided and t.numel()]
+
+
+def strides_of(outputs):
+    return [[stride for size, stride in zip(t.shape, t.stride(), strict=True) if size > 1] for t in _dense(outputs)]
+
+
+def aliasing_of(outputs, inputs):
+    """For each output, which other tensors it shares memory with."""
+    memory = [t.untyped_storage().data_ptr() for t in _dense([inputs, outputs])]
+    return [[t.untyped_storage().data_ptr() == other for other in memory] for t in _dense(outputs)]
 
 
 def copies_of(inputs):
@@ -106,7 +107,8 @@ def assert_same_run(compiled, function, inputs, exact=False, cancels=False):
         assert_as_accurate(got, want, lambda: run(function, list(map(in_float64, inputs))))
     else:
         assert_close(got, want, exact)
-    assert layout_of(*got[:2]) == layout_of(*want[:2]), "strides or aliasing differ"
+    assert strides_of(got[0]) == strides_of(want[0])
+    assert aliasing_of(*got[:2]) == aliasing_of(*want[:2])
 
 
 def check(function, *inputs, exact=False, cancels=False, kernels=None, fallbacks=(), **options):

@@ -162,6 +162,28 @@ def test_pooling_and_its_gradient(layout):
     check(program, x.clone().requires_grad_(), x)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_uneven_and_large_windows(dynamic):
+    def program(x):
+        best, places = F.max_pool2d(x, 5, 3, 2, 2, return_indices=True)
+        adaptive = F.adaptive_max_pool2d(x, (4, 30), return_indices=True), F.adaptive_avg_pool2d(x, (7, 5))
+        return best, places, adaptive, F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2)
+
+    x = whole(2, 3, 18, 22)
+    x[0, 0, 3:5, 4:9], x[0, 1] = torch.nan, -torch.inf
+    check(program, x, dynamic=dynamic)
+
+
+def test_operators_that_count_along_an_axis():
+    def program(x, lengths, source):
+        segments = [torch.segment_reduce(x, name, lengths=lengths) for name in ("sum", "mean", "max", "min")]
+        return segments, x.cummax(0), x.cummin(1), x.masked_scatter(x > 1, source)
+
+    x = whole(40, 9)
+    x[7, 2] = x[20, 2] = torch.nan
+    check(program, x, torch.tensor([0, 11, 1, 0, 28]), whole(360))
+
+
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.integers(0, 40), min_size=1, max_size=12), st.integers(0, 2), st.randoms(use_true_random=False))
 def test_split_then_cat_in_any_order(sizes, axis, random):
