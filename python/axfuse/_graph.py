@@ -6,7 +6,7 @@ import functools
 import operator
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -18,7 +18,7 @@ from axfuse._native import Builder, Executable, InternalError, Node
 from axfuse._operators import NotLoweredError, Operators, is_view, name_of
 from axfuse._recycling import shared_recycler
 from axfuse._report import Fallback, Kernel, Refusal, Report
-from axfuse._sizes import UnknownSizeError
+from axfuse._sizes import Sizes, UnknownSizeError, likely_constants
 from axfuse._targets import Options, target_for
 from axfuse._values import Values
 
@@ -42,16 +42,20 @@ class CompiledGraph:
 
 
 def compile_graph(module: GraphModule, options: Options) -> CompiledGraph:
-    return _Walker(module, options).compile()
+    general = _Walker(module, options, {}).compile()
+    if constants := likely_constants([node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]):
+        faster = _Walker(module, options, dict(constants.values())).compile()
+        general.executable.prefer(faster.executable, [(position, value) for position, (_, value) in constants.items()])
+    return general
 
 
 class _Walker:
-    def __init__(self, module: GraphModule, options: Options) -> None:
+    def __init__(self, module: GraphModule, options: Options, constants: Mapping[Any, int]) -> None:
         self._module = module
         self._options = options
         target = target_for(module.graph, options)
         self._builder = Builder(target.compiler)
-        self._values = Values(target, self._builder)
+        self._values = Values(target, self._builder, Sizes(self._builder, constants))
         self._operators = Operators(self._builder, self._values, module.graph)
         self._environment: dict[FxNode, Any] = {}
         self._fallbacks: dict[int, Fallback] = {}

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import sympy
 import torch
@@ -21,11 +21,29 @@ class UnknownSizeError(Exception):
     """A size depends on something that the program has not learnt at this point."""
 
 
+def likely_constants(inputs: Sequence[object]) -> dict[int, tuple[sympy.Expr, int]]:
+    """The integer inputs that make up the last axis of a matrix of floats, by position, with their traced values.
+
+    `dynamic=True` makes these symbolic too, but they are mostly widths that never change, and loops over a known width
+    can be several times faster.
+    """
+    matrices = [t for t in inputs if isinstance(t, torch.Tensor) and t.dim() > 1 and t.is_floating_point()]
+    widths = [private.expression_of(size) for t in matrices if isinstance(size := t.shape[-1], torch.SymInt)]
+    symbols = {symbol for width in widths for symbol in width.free_symbols}
+    found = {}
+    for position, number in enumerate(inputs):
+        if isinstance(number, torch.SymInt) and (symbol := private.expression_of(number)) in symbols:
+            traced = private.describe_expression(number, symbol)[0]
+            found |= {} if traced is None else {position: (symbol, traced)}
+    return found
+
+
 class Sizes:
-    def __init__(self, builder: Builder) -> None:
+    def __init__(self, builder: Builder, constants: Mapping[sympy.Expr, int]) -> None:
         self._builder = builder
-        self._known: dict[sympy.Expr, Size] = {}
+        self._known = {symbol: Size(value) for symbol, value in constants.items()}
         self._of_tensors: set[sympy.Symbol] = set()
+        self._tensor_sizes: set[sympy.Expr] = set()
         self.symbol_count = 0
 
     def of(self, size: Dimension) -> int | Size:
@@ -35,6 +53,8 @@ class Sizes:
         return int(expression) if expression.is_Integer else self._translate(expression)
 
     def of_all(self, sizes: Sequence[Dimension]) -> list[int | Size]:
+        """The sizes or strides of a tensor."""
+        self._tensor_sizes |= {private.expression_of(size) for size in sizes if isinstance(size, torch.SymInt)}
         return [self.of(size) for size in sizes]
 
     def is_exact(self, number: torch.SymInt) -> bool:
@@ -54,7 +74,10 @@ class Sizes:
             is_product = (part.is_Mul and not (-part).is_Symbol) or part.is_Pow
             return not is_product or all(map(is_modest, part.args))
 
-        return all(map(is_safe, sympy.preorder_traversal(private.expression_of(number))))
+        def all_safe(part: sympy.Expr) -> bool:
+            return part in self._tensor_sizes or (is_safe(part) and all(map(all_safe, part.args)))
+
+        return all_safe(private.expression_of(number))
 
     def define_for_tensor(self, tensor: torch.Tensor) -> None:
         sizes: list[Dimension] = [*tensor.shape, *tensor.stride()]

@@ -34,10 +34,10 @@ class Opaque:
 
 
 class Values:
-    def __init__(self, target: Target, builder: Builder) -> None:
+    def __init__(self, target: Target, builder: Builder, sizes: Sizes) -> None:
         self._target = target
         self._builder = builder
-        self.sizes = Sizes(builder)
+        self.sizes = sizes
 
     def is_native(self, traced: object) -> bool:
         return isinstance(traced, torch.Tensor) and traced.device == self._target.device and self._is_plain(traced)

@@ -105,14 +105,22 @@ class Executable::TorchHost final : public Host {
   std::optional<nb::gil_scoped_release> without_gil_;
 };
 
+const Executable& Executable::version_for(nb::handle inputs) const {
+  const auto holds = [&](const std::pair<size_t, int64_t>& fixed) {
+    int64_t given = 0;
+    return nb::try_cast(inputs[fixed.first], given) && given == fixed.second;
+  };
+  return faster_ && std::ranges::all_of(fixed_integers_, holds) ? *faster_ : *this;
+}
+
 nb::object Executable::run_boxed(const nb::list& inputs) const {
-  TorchHost host(*this, inputs);
+  TorchHost host(version_for(inputs), inputs);
   nb::list(inputs).clear();
   return host.run();
 }
 
 nb::object Executable::run_direct(const nb::args& inputs) const {
-  TorchHost host(*this, inputs);
+  TorchHost host(version_for(inputs), inputs);
   if (!program_.written_inputs.empty()) {
     nb::list written;
     for (const int position : program_.written_inputs) written.append(inputs[position]);

@@ -26,6 +26,12 @@ class Executable {
         result_(std::move(result)),
         recycler_(std::move(recycler)) {}
 
+  /// Makes calls go to `faster` whenever the integer inputs at these positions have these values.
+  void prefer(Executable faster, std::vector<std::pair<size_t, int64_t>> integers) {
+    faster_ = std::make_shared<Executable>(std::move(faster));
+    fixed_integers_ = std::move(integers);
+  }
+
   /// Empties the list, so that each input is freed after its last use.
   [[nodiscard]] nb::object run_boxed(const nb::list& inputs) const;
 
@@ -35,11 +41,15 @@ class Executable {
  private:
   class TorchHost;
 
+  [[nodiscard]] const Executable& version_for(nb::handle inputs) const;
+
   std::shared_ptr<const TorchApi> torch_;
   Program program_;
   std::vector<PythonCall> calls_;
   ValuePattern result_;
   nb::object recycler_;
+  std::shared_ptr<const Executable> faster_;
+  std::vector<std::pair<size_t, int64_t>> fixed_integers_;
 };
 
 }  // namespace axfuse

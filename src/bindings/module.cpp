@@ -93,6 +93,7 @@ void bind_compiler(nb::module_& module) {
       .def("mark_viewed", &Builder::mark_viewed)
       .def("compile", &Builder::compile, "result"_a.none(), "recycler"_a);
   nb::class_<Executable>(module, "Executable", nb::dynamic_attr())
+      .def("prefer", &Executable::prefer)
       .def("__call__", &Executable::run_boxed)
       .def("run_direct", &Executable::run_direct);
   module.def("lowered_operators", &lowered_operators);

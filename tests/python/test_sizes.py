@@ -26,6 +26,16 @@ def test_twenty_sizes_compile_once():
     assert cpu_compiler(64).compiled_count == functions
 
 
+def test_the_traced_width_and_others_give_right_results():
+    def program(x, heads):
+        first, second = x.view(x.size(0), heads, -1).chunk(2, -1)
+        return (first * second.softmax(-1)).sum(1)
+
+    compiled = torch.compile(program, backend="axfuse", dynamic=True, fullgraph=True)
+    for rows, width, heads in [(9, 24, 3), (50, 24, 3), (9, 48, 3), (9, 24, 2)]:
+        assert_same_run(compiled, program, (randn(rows, width, requires_grad=True), heads))
+
+
 @pytest.mark.parametrize("shape", [(6, 10), (14, 302)])
 def test_compound_sizes(shape):
     def program(x):
