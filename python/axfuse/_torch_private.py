@@ -43,6 +43,11 @@ def conformed(tensor: torch.Tensor, dtype: torch.dtype, strides: Sequence[int]) 
     return copy
 
 
+def may_overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
+    """As tracing judges it."""
+    return bool(guards.compute_overlapping_tensors([a, b], symbolic=False))
+
+
 reinterpret: Callable[..., torch.Tensor] = guards._reinterpret_tensor  # type: ignore[attr-defined]
 """(tensor, sizes, strides, offset from the tensor's own) to a tensor over the same memory."""
 

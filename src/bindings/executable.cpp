@@ -70,6 +70,8 @@ class Executable::TorchHost final : public Host {
     return tensor(object).data;
   }
 
+  bool may_overlap(NodeId a, NodeId b) override { return torch_.may_overlap(objects_[a], objects_[b]); }
+
   void call(int external, std::span<const NodeId> operands, std::span<const int64_t> symbols, NodeId result) override {
     const auto& [function, arguments, keywords] = executable_.calls_[external];
     const nb::object named = keywords ? keywords->fill(objects_, operands, symbols) : nb::object();

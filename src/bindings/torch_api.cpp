@@ -42,6 +42,7 @@ TorchApi::TorchApi(nb::handle hooks, std::optional<int> gpu)
     : gpu_(gpu),
       empty_strided_(hooks.attr(gpu ? "empty_strided_cuda" : "empty_strided")),
       conformed_(hooks.attr("conformed")),
+      may_overlap_(hooks.attr("may_overlap")),
       increment_versions_(hooks.attr("increment_versions")),
       profiler_state_(hooks.attr("PROFILER_STATE")),
       profiler_flag_(hooks.attr("PROFILER_FLAG")) {

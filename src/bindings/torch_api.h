@@ -29,6 +29,7 @@ class TorchApi {
   [[nodiscard]] nb::object empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides,
                                  nb::handle recycler) const;
   [[nodiscard]] nb::object conformed(nb::handle tensor, DType dtype, std::span<const int64_t> strides) const;
+  [[nodiscard]] bool may_overlap(nb::handle a, nb::handle b) const { return nb::cast<bool>(may_overlap_(a, b)); }
   void increment_versions(nb::handle tensors) const { increment_versions_(tensors); }
 
   [[nodiscard]] int thread_count() const;
@@ -43,6 +44,7 @@ class TorchApi {
   std::vector<nb::object> dtypes_;
   nb::object empty_strided_;
   nb::object conformed_;
+  nb::object may_overlap_;
   nb::object increment_versions_;
   nb::object profiler_state_;
   nb::object profiler_flag_;

@@ -13,7 +13,7 @@ enum class Mode : uint8_t { sum, mean, max };
 /// Which indices belong to which bag.
 class Bags {
  public:
-  Bags(Call& call, const Size& count) : count_(count) {
+  Bags(Call& call, const Size& count, Mode mode) : count_(count) {
     const Size total = call.tensor("indices").size(0);
     const Tensor offsets = call.operand("offsets", DType::int64);
     only_if(provably_le(1, count) && total != 0, "there may be no bags, or there are no indices");
@@ -24,8 +24,10 @@ class Bags {
     }
     const Tensor end = scalar(call.site(), total, DType::int64).reshape({1});
     const Tensor starts = offsets.slice(0, 0, count);
-    const Tensor ends =
-        offsets.size(0) == count ? concat({offsets.slice(0, 1, count - 1), end}, 0) : offsets.slice(0, 1, count);
+    // Of PyTorch's kernels, only this one stops the last bag at a closing offset that is short of the indices.
+    const bool stops_short = mode == Mode::sum && !call.on_gpu() && call.dtype() != DType::float64;
+    const Tensor ends = offsets.size(0) == count || !stops_short ? concat({offsets.slice(0, 1, count - 1), end}, 0)
+                                                                 : offsets.slice(0, 1, count);
     call.check(ne(starts.slice(0, 0, 1), 0), "offsets[0] has to be 0");
     call.check((starts > ends) | (ends > end), "offsets must not decrease, nor exceed the number of indices");
     ranges_ = {starts.id(), (clamp(ends, 0, end) - clamp(starts, 0, end)).id()};
@@ -61,7 +63,7 @@ Outputs embedding_bag(Call& call) {
   only_if(indices.rank() == 1, "the indices are not a vector");
   const auto mode = static_cast<Mode>(call.integer("mode"));
 
-  const Bags bags(call, call.shape()[0]);
+  const Bags bags(call, call.shape()[0], mode);
 
   const Selection selection = select_slices(call, table.shape(), 0, indices, {ErrorKind::runtime});
   Tensor rows = gather(table, selection);

@@ -44,6 +44,8 @@ class Host {
                          std::span<const int64_t> strides) = 0;
   /// Replaces the object by an equal tensor with this type and these strides, and returns its memory.
   virtual void* conform(NodeId object, DType dtype, std::span<const int64_t> strides) = 0;
+  /// Whether two tensors whose memory ranges meet may have an element in common.
+  virtual bool may_overlap(NodeId, NodeId) { return true; }
   virtual void call(int external, std::span<const NodeId> operands, std::span<const int64_t> symbols,
                     NodeId result) = 0;
   virtual void release(NodeId object) = 0;

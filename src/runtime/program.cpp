@@ -71,10 +71,25 @@ struct Runner {
     throw UserError(step.error, fmt::format("{} ({} against {})", step.complaint, value(step.left), value(step.right)));
   }
 
+  [[nodiscard]] int64_t start_of(const Program::Isolate::Input& input) const {
+    return reinterpret_cast<int64_t>(workspace.addresses[input.buffer]);
+  }
+
+  /// The graph no longer says in which order the program wrote them.
+  void refuse_overlapping_writes(const Program::Isolate& step) const {
+    for (const auto& a : step.inputs) {
+      for (const auto& b : step.inputs) {
+        const bool starts_inside = &a != &b && a.written && b.written && start_of(a) <= start_of(b) &&
+                                   start_of(b) < start_of(a) + value(a.bytes);
+        if (!starts_inside || !host.may_overlap(a.object, b.object)) continue;
+        throw UserError(ErrorKind::runtime,
+                        "two inputs that are written in place overlap, but were apart when they were traced; compile "
+                        "the function anew for overlapping inputs");
+      }
+    }
+  }
+
   void operator()(const Program::Isolate& step) const {
-    const auto start_of = [&](const auto& input) {
-      return reinterpret_cast<int64_t>(workspace.addresses[input.buffer]);
-    };
     // The written ranges in order of their starts, each with the furthest end so far.
     std::vector<std::pair<int64_t, int64_t>>& written = workspace.ranges;
     written.clear();
@@ -82,7 +97,12 @@ struct Runner {
       if (input.written) written.emplace_back(start_of(input), start_of(input) + value(input.bytes));
     }
     std::ranges::sort(written);
-    for (size_t k = 1; k < written.size(); ++k) written[k].second = std::max(written[k].second, written[k - 1].second);
+    bool ranges_meet = false;
+    for (size_t k = 1; k < written.size(); ++k) {
+      ranges_meet |= written[k].first < written[k - 1].second;
+      written[k].second = std::max(written[k].second, written[k - 1].second);
+    }
+    if (ranges_meet) refuse_overlapping_writes(step);
     for (const auto& input : step.inputs) {
       if (input.written) continue;
       const auto after = std::ranges::lower_bound(written, std::pair(start_of(input) + value(input.bytes), int64_t{0}));

@@ -29,7 +29,8 @@ struct Program {
     std::string complaint;
     ErrorKind error = ErrorKind::runtime;
   };
-  /// Replaces each input that shares memory with a written one by a copy, which keeps the value that it had.
+  /// Replaces each input that shares memory with a written one by a copy, which keeps the value that it had. Two
+  /// written ones must not overlap.
   struct Isolate {
     struct Input {
       NodeId object = 0;

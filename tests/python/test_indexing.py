@@ -131,6 +131,14 @@ def test_embedding_bag(mode, dynamic):
     check(program, table, randint(20, (8000,)), offsets, randn(8000), dynamic=dynamic)
 
 
+@pytest.mark.parametrize("mode", ["sum", "max"])
+def test_embedding_bag_whose_closing_offset_is_short(mode):
+    def program(ids, table, offsets):
+        return F.embedding_bag(ids, table, offsets, mode=mode, include_last_offset=True)
+
+    check(program, torch.arange(6), torch.arange(18.0).view(6, 3), torch.tensor([0, 2, 4]), exact=True)
+
+
 @pytest.mark.parametrize("offsets", [[1, 3], [0, 9], [0, 4, 2], [0, -(2**40)]])
 @pytest.mark.cpu_only
 def test_embedding_bag_refuses_bad_offsets(offsets):

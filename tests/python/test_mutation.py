@@ -81,6 +81,19 @@ def test_inputs_that_overlap_only_in_a_later_call(write):
     assert_close(got, want, exact=True)
 
 
+def test_two_written_inputs_that_overlap_only_in_a_later_call_are_refused():
+    def program(x, y):
+        x.mul_(2)
+        y.add_(1)
+
+    compiled, pool = torch.compile(program, backend="axfuse"), torch.ones(9, 8)
+    compiled(torch.ones(9, 8)[:8, :4], torch.ones(9, 8)[:8, 4:])
+    with pytest.raises(RuntimeError, match="overlap"):
+        compiled(pool[:8, :4], pool[1:, :4])
+    compiled(pool[:8, :4], pool[:8, 4:])
+    assert (pool[:8] == 2).all()
+
+
 def test_a_write_bumps_the_version():
     x, state = randn(4, requires_grad=True), randn(4)
     product = (x * state).sum()
