@@ -5,10 +5,12 @@ import contextlib
 import dataclasses
 import sys
 import traceback
+import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
+import numpy
 import sympy
 import torch
 import torch._dynamo
@@ -44,8 +46,18 @@ def conformed(tensor: torch.Tensor, dtype: torch.dtype, strides: Sequence[int]) 
 
 
 def may_overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
-    """As tracing judges it."""
-    return bool(guards.compute_overlapping_tensors([a, b], symbolic=False))
+    def addresses(t: torch.Tensor) -> numpy.ndarray:
+        """An array that is never read, so the memory may be a device's."""
+        strides = tuple(stride * t.itemsize for stride in t.stride())
+        layout = {
+            "data": (t.data_ptr(), True),
+            "shape": tuple(t.shape),
+            "strides": strides,
+            "typestr": f"V{t.itemsize}",
+        }
+        return numpy.asarray(types.SimpleNamespace(__array_interface__=layout | {"version": 3}))
+
+    return a.numel() > 0 and b.numel() > 0 and bool(numpy.shares_memory(addresses(a), addresses(b)))
 
 
 reinterpret: Callable[..., torch.Tensor] = guards._reinterpret_tensor  # type: ignore[attr-defined]
