@@ -185,7 +185,9 @@ def _choose_branch(condition: Any, when_true: Executable, when_false: Executable
 
 
 def _mutates(node: FxNode) -> bool:
-    return isinstance(node.target, private.OpOverload) and private.schema_of(node.target).is_mutable
+    """Operators on streams and events count, since work must not move across them either."""
+    op = node.target
+    return isinstance(op, private.OpOverload) and (private.schema_of(op).is_mutable or op.namespace == "streams")
 
 
 def _touches_tensors(node: FxNode) -> bool:

@@ -13,6 +13,7 @@ from support import tensors_in
 from torch import nn
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
+pytestmark = pytest.mark.cpu_only
 HEAVY = re.compile(r"aten\.(mm|addmm|bmm|convolution|max_pool2d|_scaled_dot_product)")
 SENTENCES = ["A compiler fuses small operators into one kernel.", "Scatters are slow."]
 

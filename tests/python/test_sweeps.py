@@ -6,6 +6,7 @@ from pathlib import Path
 
 import fuzz
 import pytest
+import torch
 from random_programs import Program
 from torch import randn
 
@@ -29,11 +30,12 @@ def test_the_fuzzer_shrinks_a_failure():
 def test_operator_database(part):
     # In a process of its own, since importing the database changes PyTorch's global settings.
     command = [sys.executable, ROOT / "tests/python/operator_sweep.py", "--samples", "2", "--slice", f"{part}/60"]
-    result = subprocess.run(command, capture_output=True, text=True)
+    result = subprocess.run([*command, "--device", torch.get_default_device().type], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     assert "'native'" in result.stdout
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("options", [["--threads", "7"], ["--dynamic"]], ids=" ".join)
 def test_known_faults(options):
     result = subprocess.run([sys.executable, ROOT / "bench/agree.py", *options], capture_output=True, text=True)

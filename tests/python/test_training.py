@@ -106,6 +106,34 @@ def test_compiled_optimizers_with_clipping_are_fused(optimizer):
     assert not report.fallbacks
 
 
+class ImageAndText(nn.Module):
+    def __init__(self):
+        super().__init__()
+        convolution = nn.Conv2d(3, 32, 3, padding=1, bias=False)
+        self.eyes = nn.Sequential(convolution, nn.BatchNorm2d(32), nn.ReLU(), nn.MaxPool2d(2), nn.GroupNorm(4, 32))
+        self.words, self.norm, self.head = nn.Embedding(500, 32, padding_idx=0), nn.RMSNorm(32), nn.Linear(32, 500)
+        self.mixer = nn.TransformerEncoderLayer(32, 4, 64, dropout=0.1, activation="gelu", batch_first=True)
+
+    def forward(self, images, ids):
+        tokens = torch.cat([self.eyes(images).flatten(2).mT, self.words(ids)], 1)
+        return F.cross_entropy(self.head(self.norm(self.mixer(tokens)))[:, -ids.size(1) :].mT, ids)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_training_step_of_a_whole_model(dynamic):
+    model, inputs = ImageAndText().double(), (randn(6, 3, 20, 24, dtype=torch.float64), randint(500, (6, 37)))
+
+    def step(wrap):
+        own = copy.deepcopy(model)
+        torch.manual_seed(1)
+        loss = wrap(own)(*inputs)
+        loss.backward()
+        return loss, [parameter.grad for parameter in own.parameters()], list(own.buffers())
+
+    got = step(lambda own: torch.compile(own, backend="axfuse", dynamic=dynamic, fullgraph=True))
+    torch.testing.assert_close(got, step(lambda own: own), rtol=1e-9, atol=1e-12)
+
+
 @pytest.mark.cpu_only
 def test_ddp_and_fsdp_on_two_ranks():
     launcher = [

@@ -17,8 +17,9 @@ Body::Body(Code& code, Memory& memory, const Nest& nest, const std::vector<Failu
       varies_(dependences(nest)),
       name_(code.new_name()) {
   for (const Instr& instr : nest.code) {
-    if (instr.touches_memory() || instr.kind == Kind::digit || instr.kind == Kind::bound)
-      require_room(instr.indices[0], !instr.touches_memory());
+    if (instr.touches_memory()) require_room(instr.indices[0], false);
+    if (instr.kind != Kind::digit && instr.kind != Kind::bound) continue;
+    for (const Index& index : instr.indices) require_room(index, true);
   }
 }
 
