@@ -28,9 +28,9 @@ def likely_constants(inputs: Sequence[object]) -> dict[int, tuple[sympy.Expr, in
     can be several times faster.
     """
     matrices = [t for t in inputs if isinstance(t, torch.Tensor) and t.dim() > 1 and t.is_floating_point()]
-    widths = [private.expression_of(size) for t in matrices if isinstance(size := t.shape[-1], torch.SymInt)]
-    symbols = {symbol for width in widths for symbol in width.free_symbols}
-    found = {}
+    widths: list[Dimension] = [t.shape[-1] for t in matrices]
+    symbols = {s for width in widths if not isinstance(width, int) for s in private.expression_of(width).free_symbols}
+    found: dict[int, tuple[sympy.Expr, int]] = {}
     for position, number in enumerate(inputs):
         if isinstance(number, torch.SymInt) and (symbol := private.expression_of(number)) in symbols:
             traced = private.describe_expression(number, symbol)[0]

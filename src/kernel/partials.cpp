@@ -1,14 +1,20 @@
 #include "kernel/partials.h"
 
-#include "fuse/nest_builder.h"
 #include "ir/support.h"
 
 namespace axfuse {
 namespace {
 
 /// A group of one nest over `shape`, whose first dimension has `first_role` and is never cut if it is reduced.
-template <typename Body>
-Group over(const Shape& shape, Role first_role, Loops& loops, Body body) {
+Group over(const Shape& shape, Role first_role, Loops& loops, const NestBody& body) {
+  Group group = Group::of(0, nest_over(shape, first_role, loops, body), loops);
+  std::erase_if(group.shared, [](const Axis& axis) { return axis.role == Role::reduced; });
+  return group;
+}
+
+}  // namespace
+
+Nest nest_over(const Shape& shape, Role first_role, Loops& loops, const NestBody& body) {
   std::vector<Axis> axes;
   std::vector<Index> at(shape.size());
   for (int k = 0; k < length(shape); ++k) {
@@ -18,12 +24,8 @@ Group over(const Shape& shape, Role first_role, Loops& loops, Body body) {
   }
   NestBuilder builder(axes);
   body(builder, at);
-  Group group = Group::of(0, std::move(builder).finish(), loops);
-  std::erase_if(group.shared, [](const Axis& axis) { return axis.role == Role::reduced; });
-  return group;
+  return std::move(builder).finish();
 }
-
-}  // namespace
 
 Partials make_partials(const Instr& store, const Size& count, Loops& loops) {
   const Buffer result = loops.buffers[store.buffer];

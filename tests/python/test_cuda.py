@@ -73,7 +73,9 @@ def test_common_patterns_are_one_kernel(name, shape):
     assert "threadIdx" in kernel.listing
 
 
-@pytest.mark.parametrize(("rows", "count", "width"), [(500, 3000, 64), (7, 20_001, 1), (333, 1001, 13)])
+@pytest.mark.parametrize(
+    ("rows", "count", "width"), [(500, 3000, 64), (7, 600_001, 1), (30, 50_000, 12), (333, 1001, 13)]
+)
 def test_scatter_add_has_its_producer_fused(rows, count, width):
     def program(x, src, dst, weight):
         return torch.zeros_like(x).index_add(0, dst, x[src] * weight[:, None])

@@ -85,7 +85,7 @@ class Emitter {
 
   Walk inner_walk(const Nest& nest, const Space& space, Body& body, const Point& around) {
     Walk walk{space, space.threads == 1 ? "0" : code_.value("modulo(rank, {})", space.threads)};
-    if (part_.lead == Part::Lead::chunks) {
+    if (part_.lead == Part::Lead::chunks && !space.loops.empty()) {
       walk.chunk = around.at.at(0).text();
       walk.chunks = nest.axes[0].extent;
     }

@@ -200,10 +200,12 @@ class Mapper {
     for (int k = 0; k < length(part_.nests); ++k) {
       const auto& [outer, inner, shares_inner] = mapping_.nests[k];
       const double around = shares_inner && mapping_.columns ? 1 : estimate(outer.count());
-      longest = std::max(longest, around * (shares_inner ? estimate(inner.count()) : 1));
+      const double chunks =
+          part_.lead == Part::Lead::chunks ? static_cast<double>(mapping_.rows.loops[0].extent.hint()) : 1;
+      longest = std::max(longest, around * (shares_inner ? estimate(inner.count()) / chunks : 1));
       if (shares_inner && part_.nests[k].has(Role::scanned)) largest = std::min(largest, mapping_.columns ? 1 : warp);
     }
-    if (part_.lead == Part::Lead::chunks) longest /= static_cast<double>(mapping_.rows.loops[0].extent.hint());
+
     int team = mapping_.columns ? 1
                                 : std::max(power_of_two_above(longest / tune("STEPS", row_steps)),
                                            std::min(power_of_two_above(longest + 1) / 2, line_threads));

@@ -22,6 +22,10 @@ constexpr int64_t block_columns = 128;
 constexpr int64_t wanted_owners = 2048;
 constexpr int64_t sources_per_owner = 16;
 
+/// A copy of a scatter's destination must fit in shared memory, and cost little to clear and merge.
+constexpr int64_t copy_bytes = 32 * 1024;
+constexpr int64_t sources_per_copied_element = 8;
+
 using Sequence = std::vector<std::vector<Part>>;
 
 bool scatters(const Member& member) { return member.nest.has(Role::scattered); }
@@ -57,7 +61,10 @@ class PartBuilder {
     part_.scratch[buffer] = layouts_.try_emplace(buffer, loops_.buffers[buffer], access, cuts).first->second.elements();
   }
 
-  /// `redirect` sees each store before it is made flat.
+  /// Keeps copies of a result, one for each chunk, inside.
+  void keep_copies(BufferId copies) { part_.scratch[copies] = loops_.buffers[copies].strides[0]; }
+
+  /// `redirect` sees each access before it is made flat.
   void add(const Member& member, const std::function<void(Instr&)>& redirect = {}) {
     const Nest& nest = member.nest;
     std::vector<int> order = transformed(rows_, [&](AxisId id) { return nest.find(id); });
@@ -69,11 +76,11 @@ class PartBuilder {
       positions[k] = Index::of(length(axes));
       axes.push_back(nest.axes[k]);
       // With atomics, a scatter's sources are independent.
-      if (axes.back().role == Role::scattered && part_.lead != Part::Lead::owners) axes.back().role = Role::parallel;
+      if (axes.back().role == Role::scattered && !lead_) axes.back().role = Role::parallel;
     }
     NestBuilder builder(std::move(axes));
     builder.copy(nest, positions, [&](Instr& instr, Ref) {
-      if (instr.is_store() && redirect) redirect(instr);
+      if (instr.touches_memory() && redirect) redirect(instr);
       if (instr.touches_memory()) flatten(builder.nest(), instr);
       return std::nullopt;
     });
@@ -102,8 +109,11 @@ class PartBuilder {
     std::vector<Index> flat = {flat_index(nest, access.indices, buffer.strides)};
     if (const auto layout = layouts_.find(access.buffer); layout != layouts_.end()) {
       flat.push_back(layout->second.offset(nest, access.indices, Shape(rows_.size(), 0)));
-      std::erase_if(flat.back().terms, [&](const Index::Term& term) { return term.ref < part_.row_axes; });
+    } else if (part_.scratch.contains(access.buffer)) {
+      flat.push_back(flat.front());
     }
+    if (flat.size() > 1)
+      std::erase_if(flat.back().terms, [&](const Index::Term& term) { return term.ref < part_.row_axes; });
     access.indices = std::move(flat);
     access.dtype = buffer.dtype;
   }
@@ -157,8 +167,50 @@ Size count_chunks(const Member& member, const std::vector<AxisId>& rows) {
              1);
 }
 
+/// Atomics on one address take turns, so many sources for few destinations first combine within each block.
+std::optional<Part> through_copies(Member scatter, Loops& loops) {
+  const Instr store = scatter.nest.code.back();
+  const Buffer result = loops.buffers[store.buffer];
+  const Size elements = product(result.shape);
+  if (store.write != Write::combine || is_half(store.dtype) ||
+      !provably_le(elements * byte_size(store.dtype), tune("PRIV", copy_bytes)))
+    return std::nullopt;
+  const Size work = product(transformed(scatter.nest.axes, std::mem_fn(&Axis::extent)));
+  const Size chunks = min(floor_div(work, max(elements * sources_per_copied_element, chunk_work)), wanted_blocks);
+  if (estimate(chunks) < costs.few_tiles) return std::nullopt;
+
+  // These nests see one copy, in a buffer like the result.
+  const BufferId copy = loops.add({result.dtype, result.shape, dense_strides(result.shape, result.strides)});
+  const BufferId copies = make_partials(store, max(chunks, 1), loops).copies;
+  const auto over_result = [&](auto body) {
+    return Member(0, nest_over(result.shape, Role::parallel, loops, body), loops.buffers);
+  };
+  const Member clear = over_result([&](NestBuilder& builder, const std::vector<Index>& at) {
+    builder.store(copy, at, builder.literal(identity(store.op, store.dtype), store.dtype));
+  });
+  const Member merge = over_result([&](NestBuilder& builder, const std::vector<Index>& at) {
+    builder.store(store.buffer, at, builder.load(copy, store.dtype, at), Write::combine, store.op);
+  });
+  scatter.nest.code.back().buffer = copy;
+  for (Axis& axis : scatter.nest.axes) axis.role = Role::reduced;
+
+  PartBuilder builder({}, loops);
+  builder.lead_with(Part::Lead::chunks, max(chunks, 1));
+  builder.keep_copies(copies);
+  for (const Member* member : {&clear, &std::as_const(scatter), &merge}) {
+    builder.add(*member, [&](Instr& access) {
+      if (access.buffer != copy) return;
+      access.buffer = copies;
+      access.indices.insert(access.indices.begin(), Index::of(0));
+    });
+  }
+  return std::move(builder).finish();
+}
+
 Sequence alone(const Member& member, bool ordered, Loops& loops) {
   if (ordered && scatters(member)) return {{in_order(member, loops)}};
+  if (std::optional<Part> part = scatters(member) ? through_copies(member, loops) : std::nullopt)
+    return {{std::move(*part)}};
   const std::vector<AxisId> rows = axes_where(member, [&](int k) {
     return member.nest.axes[k].role == Role::parallel || member.nest.axes[k].role == Role::scattered;
   });

@@ -25,7 +25,7 @@ struct Part {
   /// What the first axis means.
   enum class Lead : uint8_t {
     rows,    ///< nothing special
-    chunks,  ///< the one nest's reduced axes are dealt out along it, to partial results
+    chunks,  ///< the reduced or scattered axes of one nest are dealt out along it, to partial results
     owners,  ///< the one nest's destinations are dealt out along it, and each owner meets its sources in order
   };
 
