@@ -71,6 +71,8 @@ class Sizes:
         def is_safe(part: sympy.Expr) -> bool:
             if isinstance(part, private.FLOOR_DIVISIONS + private.REMAINDERS):
                 return bool(part.args[1].is_Integer) or at_least(part.args[1], 1)
+            if part.is_Pow and part.exp.is_Integer and part.exp > 2:
+                return False
             is_product = (part.is_Mul and not (-part).is_Symbol) or part.is_Pow
             return not is_product or all(map(is_modest, part.args))
 

@@ -119,4 +119,9 @@ inline Literal identity(Op combiner, DType dtype) {
   return convert(int64_t{combiner == Op::mul}, dtype);
 }
 
+/// As `identity`, for a total that is later combined into other values: adding +0 would change a -0 among them.
+inline Literal neutral(Op combiner, DType dtype) {
+  return combiner == Op::add && is_float(dtype) ? -0.0 : identity(combiner, dtype);
+}
+
 }  // namespace axfuse

@@ -38,7 +38,8 @@ Partials make_partials(const Instr& store, const Size& count, Loops& loops) {
   const BufferId id = loops.add(copies);
 
   const auto clear = [&](NestBuilder& builder, const std::vector<Index>& at) {
-    builder.store(id, at, builder.literal(identity(store.op, copies.dtype), copies.dtype));
+    builder.store(id, at,
+                  builder.literal((store.reduces() ? identity : neutral)(store.op, copies.dtype), copies.dtype));
   };
   const auto merge = [&](NestBuilder& builder, const std::vector<Index>& at) {
     builder.store(store.buffer, {at.begin() + 1, at.end()}, builder.load(id, copies.dtype, at),

@@ -38,12 +38,12 @@ Tensor divide(Call& call, std::string_view rounding) {
   const Tensor a = call.input();
   const Tensor b = checked_divisor(call, unrounded(call, "other"));
   if (rounding == "floor") return floor_divide(a, b);
-  if (call.on_gpu() && is_float(a.dtype())) {
-    const Tensor quotient = call.is_by_value("other") ? a * (1 / b) : a / b;
-    return rounding.empty() ? quotient : map(Op::trunc, {quotient});
+  if (call.on_gpu() && is_float(a.dtype()) && call.is_by_value("other")) {
+    if (rounding.empty()) return a * (1 / call.operand("other", DType::float64)).to(a.dtype());
+    return map(Op::trunc, {a * (1 / b)});
   }
   if (rounding.empty() || !is_float(a.dtype())) return a / b;
-  const bool single = product(b.shape()) == 1;
+  const bool single = !call.on_gpu() && product(b.shape()) == 1;
   return map(Op::trunc, {single ? a / b : (a / b).to(call.dtype()).to(a.dtype())});
 }
 

@@ -136,6 +136,21 @@ def test_code_does_not_grow_with_the_number_of_like_pieces():
     assert lines(120) <= 2 * lines(12)
 
 
+def test_an_input_is_written_after_reads_of_its_aliases():
+    def program(x):
+        bits = x.view(torch.int16).flip(0) + 1
+        x.fill_(3)
+        return bits
+
+    check(program, randn(256), exact=True, fallbacks=None)
+
+
+def test_a_scatter_to_few_destinations_keeps_a_negative_zero():
+    compiled = torch.compile(lambda x, i, values: x.index_add(0, i, values), backend="axfuse")
+    got = compiled(torch.tensor([0, -0.0]), torch.zeros(600_000, dtype=torch.long), torch.ones(600_000))
+    assert (got[0], got[1].signbit()) == (600_000, True)
+
+
 def test_gradients():
     def program(x, gain, labels):
         return F.cross_entropy(F.gelu(F.layer_norm(x, gain.shape, gain)) + F.rms_norm(x, gain.shape, gain), labels)

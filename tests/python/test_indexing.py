@@ -90,6 +90,12 @@ def test_a_routed_scatter_adds_in_eager_order():
     )
 
 
+def test_a_scatter_into_copies_keeps_negative_zeros():
+    compiled = torch.compile(lambda x, i, values: x.index_add(0, i, values), backend="axfuse")
+    got = compiled(-torch.zeros(20), torch.zeros(600_000, dtype=torch.long), torch.ones(600_000))
+    assert (got[0], got[1:].signbit().all()) == (600_000, True)
+
+
 def test_gradients_of_indexing():
     def program(table, x, ids, columns):
         embedded = F.embedding(ids, table, padding_idx=3), F.embedding(ids, table, scale_grad_by_freq=True)

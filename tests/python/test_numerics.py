@@ -25,6 +25,15 @@ def test_type_promotion(dtype):
     check(program, sample(dtype, 3, 19), torch.tensor(1.25, dtype=torch.float64), *others, exact=True)
 
 
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_divisions_round_where_eager_does(dtype):
+    def program(a, b):
+        return [a.div(by, rounding_mode=mode) for by in (b, b[:1], 0.224, 1e-3) for mode in (None, "trunc")]
+
+    divisors = (torch.rand(2000) + 0.1).to(dtype)
+    check(program, divisors * torch.randint(1, 9, (2000,)), divisors, exact=True)
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_reductions_over_any_axes(dtype):
     def program(x):

@@ -111,6 +111,10 @@ def test_python_integers_do_not_wrap():
     assert_same_run(torch.compile(program, backend="axfuse", dynamic=True), program, (randn(9), 3_000_001))
 
 
+def test_powers_of_sizes_do_not_wrap():
+    assert torch.compile(lambda x: (x + 1, len(x) ** 4), backend="axfuse", dynamic=True)(randn(70_000))[1] == 70_000**4
+
+
 def test_gradient_through_a_data_dependent_size():
     def program(x):
         return x[x[:, 0] > 0][:, :2].log_softmax(-1).sum(0)

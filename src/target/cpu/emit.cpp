@@ -73,7 +73,7 @@ class LoopEmitter {
     for (const Ref ref : at_depth_.back()) {
       const Instr& instr = nest_.code[ref];
       if (!instr.reduces() && instr.write != Write::scan) continue;
-      totals_.try_emplace(ref, code_, instr.op, nest_.code[instr.operands[0]].dtype,
+      totals_.try_emplace(ref, code_, instr, nest_.code[instr.operands[0]].dtype,
                           lanes_are_reduced() ? plan_.lanes : body_.lanes().count, flush_depth_ >= 0);
     }
   }

@@ -4,14 +4,15 @@
 
 namespace axfuse::cpu {
 
-Total::Total(CodeBuilder& code, Op combiner, DType dtype, int lanes, bool two_levels)
+Total::Total(CodeBuilder& code, const Instr& store, DType dtype, int lanes, bool two_levels)
     : code_(&code),
-      combiner_(combiner),
+      combiner_(store.op),
+      accumulates_(store.write == Write::accumulate),
       dtype_(dtype),
       lanes_(lanes),
       near_(code.variable(code.type_of(dtype, lanes))) {
   code.CreateStore(start(dtype, lanes), near_);
-  if (!two_levels || combiner != Op::add || !is_float(dtype)) return;
+  if (!two_levels || combiner_ != Op::add || !is_float(dtype)) return;
   far_ = code.variable(code.type_of(DType::float64, lanes));
   code.CreateStore(start(DType::float64, lanes), far_);
 }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/ops.h"
+#include "fuse/nest.h"
 #include "target/cpu/code_builder.h"
 
 namespace axfuse::cpu {
@@ -11,7 +11,7 @@ namespace axfuse::cpu {
 /// float64. The error then does not grow with the length.
 class Total {
  public:
-  Total(CodeBuilder& code, Op combiner, DType dtype, int lanes, bool two_levels);
+  Total(CodeBuilder& code, const Instr& store, DType dtype, int lanes, bool two_levels);
 
   /// Combines the active lanes of `value`, which may have fewer lanes than the total. Returns the new total.
   Value* add(Value* value, const Lanes& lanes);
@@ -20,10 +20,13 @@ class Total {
   Value* result(DType dtype, bool across_lanes);
 
  private:
-  Value* start(DType dtype, int lanes) { return code_->constant(identity(combiner_, dtype), dtype, lanes); }
+  Value* start(DType dtype, int lanes) {
+    return code_->constant((accumulates_ ? neutral : identity)(combiner_, dtype), dtype, lanes);
+  }
 
   CodeBuilder* code_;
   Op combiner_;
+  bool accumulates_;
   DType dtype_;
   int lanes_;
   Value* near_;

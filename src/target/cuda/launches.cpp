@@ -65,6 +65,9 @@ class Scheduler {
       } else if (const auto* call = std::get_if<HostCall>(&step.action)) {
         last = {last_call_ = length(steps_)};
         steps_.emplace_back(*call);
+      } else {
+        // What follows a barrier may overwrite, under another buffer's name, what the part before it reads.
+        last.part.reset();
       }
       spots.push_back(last);
     }

@@ -186,7 +186,7 @@ std::optional<Part> through_copies(Member scatter, Loops& loops) {
     return Member(0, nest_over(result.shape, Role::parallel, loops, body), loops.buffers);
   };
   const Member clear = over_result([&](NestBuilder& builder, const std::vector<Index>& at) {
-    builder.store(copy, at, builder.literal(identity(store.op, store.dtype), store.dtype));
+    builder.store(copy, at, builder.literal(neutral(store.op, store.dtype), store.dtype));
   });
   const Member merge = over_result([&](NestBuilder& builder, const std::vector<Index>& at) {
     builder.store(store.buffer, at, builder.load(copy, store.dtype, at), Write::combine, store.op);
