@@ -53,8 +53,9 @@ void Launcher::launch(std::span<const int64_t> symbols, std::span<void* const> a
   if (blocks == 0) return;
   if (blocks > INT32_MAX) throw UserError(ErrorKind::runtime, name_ + " needs more than 2^31 blocks of threads");
   const int64_t waves =
-      parts == 1 ? 1
-                 : std::clamp<int64_t>(blocks / std::max(wave_, least_share * length(source.blocks)), 1, UINT16_MAX);
+      parts == 1
+          ? 1
+          : std::clamp<int64_t>(blocks / std::max(wave_blocks, least_share * length(source.blocks)), 1, UINT16_MAX);
   int64_t width = 0;
   for (size_t k = 0; k < parts; ++k) given[k] = width += (given[parts + k] + waves - 1) / waves;
   for (const Argument& argument : source.arguments) given.push_back(value(argument));

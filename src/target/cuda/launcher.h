@@ -4,7 +4,6 @@
 
 #include "target/cuda/gpu.h"
 #include "target/cuda/source.h"
-#include "target/cuda/tune.h"
 
 namespace axfuse::cuda {
 
@@ -29,7 +28,6 @@ class Launcher final : public DeviceKernel {
 
   Gpu gpu_;
   std::string name_;
-  int64_t wave_ = tune("WAVE", 2048);
   Form aligned_, general_;
   std::vector<EmptyAxisGuard> guards_;
 };

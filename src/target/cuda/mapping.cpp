@@ -3,7 +3,6 @@
 #include <bit>
 
 #include "ir/support.h"
-#include "target/cuda/tune.h"
 
 namespace axfuse::cuda {
 namespace {
@@ -17,6 +16,8 @@ constexpr double wanted_threads = 256 * 1024;
 constexpr double few_threads = 16 * 1024;
 /// Threads whose packs fill a cache line.
 constexpr int line_threads = 8;
+/// Elements that a thread of an elementwise kernel has in flight.
+constexpr int thread_elements = 4;
 /// Packs that a thread keeps in registers while its team reduces a row.
 constexpr int row_steps = 4;
 /// Instructions in one thread's batch, beyond which more steps would only cost registers and compile time.
@@ -64,12 +65,12 @@ class Mapper {
       if (!tile_transposed_rows()) reuse_across_rows();
       const int for_parallelism =
           static_cast<int>(std::min(2 * estimate(mapping_.rows.count()) / wanted_threads, 64.0));
-      mapping_.rows.steps = std::clamp(std::min<int>(tune("FLAT", 4) / mapping_.rows.lanes(), for_parallelism), 1,
+      mapping_.rows.steps = std::clamp(std::min(thread_elements / mapping_.rows.lanes(), for_parallelism), 1,
                                        affordable_steps(0, mapping_.rows.lanes()));
     } else {
       mapping_.team = part_.lead == Part::Lead::owners ? warp : choose_team();
     }
-    mapping_.block = block_ != 0 ? block_ : std::max<int>(tune("BLOCK", usual_block), mapping_.team * fewest_teams());
+    mapping_.block = block_ != 0 ? block_ : std::max(usual_block, mapping_.team * fewest_teams());
     for (int k = 0; k < length(part_.nests); ++k) share_out(k);
     mapping_.rows.threads = mapping_.teams();
     return std::move(mapping_);
@@ -116,7 +117,7 @@ class Mapper {
          loop.lanes /= 2) {
       const bool stores_pack =
           std::ranges::all_of(along, [&](const Traffic& t) { return !t.access->is_store() || packs(t); });
-      const bool fills_device = nest || part_.nests[0].work() >= tune("FEW", few_threads) * loop.lanes;
+      const bool fills_device = nest || part_.nests[0].work() >= few_threads * loop.lanes;
       if (fills_device && loop.extent.hint() % loop.lanes == 0 && stores_pack &&
           (along.empty() || std::ranges::any_of(along, packs)))
         return;
@@ -146,8 +147,8 @@ class Mapper {
       const auto threads = [](const Loop& loop, int wanted) {
         return std::min(wanted, power_of_two_above(estimate(loop.extent) / loop.lanes));
       };
-      loops.back().threads = threads(loops.back(), tune("TA", line_threads));
-      along->threads = threads(*along, std::max<int>(warp / along->lanes, tune("TB", line_threads)));
+      loops.back().threads = threads(loops.back(), line_threads);
+      along->threads = threads(*along, std::max(warp / along->lanes, line_threads));
       return true;
     }
     return false;
@@ -168,7 +169,7 @@ class Mapper {
       reused += cost(instr) * (strided ? line_threads : 1);
     }
     if (reused * 2 < nest.cost()) return;
-    for (before.lanes = tune("REUSE", 4); before.lanes > 1; before.lanes /= 2) {
+    for (before.lanes = thread_elements; before.lanes > 1; before.lanes /= 2) {
       if (before.extent.hint() % before.lanes == 0 && estimate(mapping_.rows.count()) >= wanted_threads / 2) return;
     }
   }
@@ -181,7 +182,7 @@ class Mapper {
     const bool along_memory = !fastest || axes[*fastest].role != Role::parallel;
     own.shares_inner =
         !own.inner.loops.empty() && part_.lead != Part::Lead::owners &&
-        (estimate(own.outer.count()) < warp || (along_memory && estimate(own.inner.count()) >= warp / 2));
+        (estimate(own.outer.count()) < warp || (along_memory && 2 * estimate(own.inner.count()) >= warp));
     Space& shared = own.shares_inner ? own.inner : own.outer;
     if (!mapping_.columns && !shared.loops.empty() && axes[shared.loops.back().axis].role != Role::ragged)
       widen(shared.loops.back(), nest);
@@ -207,16 +208,15 @@ class Mapper {
     }
 
     int team = mapping_.columns ? 1
-                                : std::max(power_of_two_above(longest / tune("STEPS", row_steps)),
+                                : std::max(power_of_two_above(longest / row_steps),
                                            std::min(power_of_two_above(longest + 1) / 2, line_threads));
-    while (rows * team < tune("THREADS", wanted_threads) && team * (mapping_.columns ? row_steps : 1) < longest)
-      team *= 2;
+    while (rows * team < wanted_threads && team * (mapping_.columns ? row_steps : 1) < longest) team *= 2;
     return std::min(team, largest);
   }
 
   [[nodiscard]] int affordable_steps(int nest, int lanes) const {
-    return static_cast<int>(std::clamp<double>(batch_cost / (std::max(part_.nests[nest].cost(), 1.0) * lanes), 1,
-                                               tune("STEPS", row_steps)));
+    return static_cast<int>(
+        std::clamp<double>(batch_cost / (std::max(part_.nests[nest].cost(), 1.0) * lanes), 1, row_steps));
   }
 
   void share_out(int nest) {
@@ -229,13 +229,12 @@ class Mapper {
     if (part_.lead == Part::Lead::owners) return;
     Space& innermost = inner.loops.empty() ? outer : inner;
     const Size per_thread = ceil_div(innermost.count(), innermost.threads);
-    if (per_thread.is_static() && per_thread.constant() <= tune("STEPS", row_steps) &&
-        !part_.nests[nest].has(Role::ragged)) {
+    if (per_thread.is_static() && per_thread.constant() <= row_steps && !part_.nests[nest].has(Role::ragged)) {
       innermost.steps = static_cast<int>(std::max<int64_t>(per_thread.constant(), 1));
       return;
     }
     // Two of the largest blocks share a multiprocessor only if each thread has few registers.
-    const int most = mapping_.block == largest_block ? tune("LONG", row_steps / 2) : row_steps;
+    const int most = mapping_.block == largest_block ? row_steps / 2 : row_steps;
     const int lanes = mapping_.rows.lanes() * outer.lanes() * inner.lanes();
     innermost.steps =
         static_cast<int>(std::clamp<double>(estimate(per_thread), 1, std::min(most, affordable_steps(nest, lanes))));

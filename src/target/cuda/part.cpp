@@ -8,7 +8,6 @@
 #include "kernel/partials.h"
 #include "kernel/scratch.h"
 #include "kernel/sweeps.h"
-#include "target/cuda/tune.h"
 
 namespace axfuse::cuda {
 namespace {
@@ -162,9 +161,7 @@ Size count_chunks(const Member& member, const std::vector<AxisId>& rows) {
     return 1;
   const int64_t run = columns ? block_columns : 1;
   const Size blocks = max(ceil_div(kept, run), 1);
-  return max(min(floor_div(tune("BLOCKS", wanted_blocks), blocks),
-                 floor_div(reduced * min(kept, run), tune("CHUNK", chunk_work))),
-             1);
+  return max(min(floor_div(wanted_blocks, blocks), floor_div(reduced * min(kept, run), chunk_work)), 1);
 }
 
 /// Atomics on one address take turns, so many sources for few destinations first combine within each block.
@@ -173,7 +170,7 @@ std::optional<Part> through_copies(Member scatter, Loops& loops) {
   const Buffer result = loops.buffers[store.buffer];
   const Size elements = product(result.shape);
   if (store.write != Write::combine || is_half(store.dtype) ||
-      !provably_le(elements * byte_size(store.dtype), tune("PRIV", copy_bytes)))
+      !provably_le(elements * byte_size(store.dtype), copy_bytes))
     return std::nullopt;
   const Size work = product(transformed(scatter.nest.axes, std::mem_fn(&Axis::extent)));
   const Size chunks = min(floor_div(work, max(elements * sources_per_copied_element, chunk_work)), wanted_blocks);
