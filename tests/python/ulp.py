@@ -1,6 +1,6 @@
 """Measures the inlined math functions' worst error over all float32 inputs.
 
-python tests/python/ulp.py [--stride N]
+python tests/python/ulp.py [--stride N] [FUNCTION ...]
 """
 
 import argparse
@@ -8,7 +8,7 @@ import argparse
 import torch
 
 BOUNDS = {"exp": 1.5, "log": 1.5, "tanh": 3.0, "erf": 2.5, "sigmoid": 3.5}
-CHUNK = 1 << 20
+CHUNK = 1 << 16  # the temporaries stay in cache
 
 
 def worst_error(name, vector_bytes, stride=1):
@@ -34,6 +34,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--stride", type=int, default=1, help="test every n-th bit pattern")
     parser.add_argument("--vector-bytes", type=int, default=64)
+    parser.add_argument("functions", nargs="*", default=list(BOUNDS))
     args = parser.parse_args()
-    for function_name in BOUNDS:
+    torch.set_num_threads(1)
+    for function_name in args.functions:
         print(f"{function_name:8}{worst_error(function_name, args.vector_bytes, args.stride):.2f} ULP", flush=True)
