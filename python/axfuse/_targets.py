@@ -52,14 +52,15 @@ def target_for(graph: Graph, options: Options) -> Target:
         return Target(_CPU, cuda_compiler(None, emulator, emulator, 90, options.deterministic))
     values = (node.meta.get("val") for node in graph.nodes)
     gpus = collections.Counter(value.device for value in values if isinstance(value, torch.Tensor) and value.is_cuda)
-    for device, _ in gpus.most_common(1):
-        if (obstacle := _obstacle(device)) is None:
-            nvrtc = f"libnvrtc.so.{_cuda_version()[0]}"
-            compiler = cuda_compiler(device.index, "libcuda.so.1", nvrtc, _architecture(device), options.deterministic)
-            return Target(device, compiler)
-        if options.target == "cuda":
-            raise RuntimeError(f"axfuse cannot compile for {device}: {obstacle}")
-    return Target(_CPU, cpu_compiler(options.vector_bytes))
+    if not gpus or (options.target or os.environ.get("AXFUSE_TARGET")) != "cuda":
+        return Target(_CPU, cpu_compiler(options.vector_bytes))
+    ((device, _),) = gpus.most_common(1)
+    if obstacle := _obstacle(device):
+        raise RuntimeError(f"axfuse cannot compile for {device}: {obstacle}")
+    nvrtc = f"libnvrtc.so.{_cuda_version()[0]}"
+    return Target(
+        device, cuda_compiler(device.index, "libcuda.so.1", nvrtc, _architecture(device), options.deterministic)
+    )
 
 
 @functools.cache

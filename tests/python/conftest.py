@@ -1,3 +1,5 @@
+import os
+
 import pytest
 import torch
 
@@ -14,7 +16,7 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True, scope="session")
 def _default_device(pytestconfig):
-    device = pytestconfig.getoption("device")
+    device = os.environ["AXFUSE_TARGET"] = pytestconfig.getoption("device")
     torch.set_default_device(None if device == "cpu" else device)
 
 

@@ -6,6 +6,7 @@ python tests/python/fuzz.py --first 0 --count 20000
 import argparse
 import dataclasses
 import faulthandler
+import os
 import re
 import sys
 import warnings
@@ -111,6 +112,7 @@ def main():
     parser.add_argument("--deterministic", action="store_true", help="in PyTorch's deterministic mode")
     parser.add_argument("--native", action="store_true", help="also count the programs that need no PyTorch kernel")
     args = parser.parse_args()
+    os.environ["AXFUSE_TARGET"] = args.device
     torch.set_default_device(None if args.device == "cpu" else args.device)
     torch.use_deterministic_algorithms(args.deterministic, warn_only=True)
     faulthandler.enable()

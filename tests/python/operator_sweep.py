@@ -7,6 +7,7 @@ import argparse
 import collections
 import faulthandler
 import itertools
+import os
 import random
 import re
 import sys
@@ -157,6 +158,7 @@ def main():
     parser.add_argument("--slice", default="0/1", help="K/N runs the K-th of N parts, which are chosen at random")
     parser.add_argument("--device", default="cpu")
     args = parser.parse_args()
+    os.environ["AXFUSE_TARGET"] = args.device
     part, parts = map(int, args.slice.split("/"))
     faulthandler.enable()
     warnings.simplefilter("ignore")
