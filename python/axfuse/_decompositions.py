@@ -34,8 +34,18 @@ def _log_softmax(x: torch.Tensor, axis: int, half_to_float: bool) -> Any:
     return (shifted - shifted.exp().sum(axis, keepdim=True).log()).to(x.dtype)
 
 
+def _group_norm(x: torch.Tensor, *rest: Any) -> Any:
+    """From PyTorch 2.14, tracing predicts a row-major result where eager mode keeps the channels last."""
+    layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(x.dim())
+    if x.device.type != "cpu" or layout is None or x.is_contiguous() or not x.is_contiguous(memory_format=layout):
+        return NotImplemented
+    y, mean, inverse_std = aten.native_group_norm(x.contiguous(), *rest)
+    return y.contiguous(memory_format=layout), mean, inverse_std
+
+
 @functools.cache
 def decompositions(training: bool) -> dict[Any, Callable[..., Any]]:
     rearranging = [aten.rot90, aten.block_diag, aten.im2col, aten.mvlgamma]
-    table = private.get_decompositions([*rearranging, *private.DECOMPOSED]) | {aten.native_dropout.default: _dropout}
+    table = private.get_decompositions([*rearranging, *private.DECOMPOSED])
+    table |= {aten.native_dropout.default: _dropout, aten.native_group_norm.default: _group_norm}
     return table | {private.LOG_SOFTMAX: _log_softmax} if training else table

@@ -90,7 +90,7 @@ def test_inputs_with_gaps_and_broadcast_strides():
 
 def test_channels_last_is_kept():
     x = randn(2, 19, 6, 7).contiguous(memory_format=torch.channels_last)
-    check(lambda x, y: (torch.cat([x.relu(), x * y], 1), F.group_norm(x, 1)), x, randn(19, 1, 1))
+    check(lambda x, y: (torch.cat([x.relu(), x * y], 1), F.group_norm(x, 1), F.group_norm(x, 19)), x, randn(19, 1, 1))
 
 
 def test_cat_with_a_one_dimensional_empty_tensor():
