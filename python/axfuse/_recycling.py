@@ -36,7 +36,7 @@ class _Block:
 class Recycler:
     def __init__(self) -> None:
         self._blocks: list[_Block] = []
-        self._recent: collections.deque[tuple[torch.dtype, int]] = collections.deque(maxlen=_PATIENCE)
+        self._recent: collections.deque[tuple[tuple[torch.dtype, int], int]] = collections.deque(maxlen=_PATIENCE)
         self._requests = 0
         self._turn: list[None] = [None]
 
@@ -63,14 +63,25 @@ class Recycler:
         found = next((block for block in self._blocks if block.kind == kind and block.is_idle()), None)
         if found is None:
             # Sizes that never repeat would only pile up.
-            repeats = kind in self._recent
-            self._recent.append(kind)
-            if not repeats or sum(b.memory.nbytes for b in self._blocks) + elements * dtype.itemsize > _KEPT_BYTES:
+            previous = max((request for missed, request in self._recent if missed == kind), default=None)
+            self._recent.append((kind, self._requests))
+            if previous is None or not self._make_room(elements * dtype.itemsize, since=previous):
                 return None
             found = _Block(dtype, elements)
             self._blocks.append(found)
         found.last_request = self._requests
         return found
+
+    def _make_room(self, size: int, since: int) -> bool:
+        """Lets go of blocks that no request has needed `since`, so that a finished workload does not block the next."""
+
+        def fits(blocks: list[_Block]) -> bool:
+            return sum(block.memory.nbytes for block in blocks) + size <= _KEPT_BYTES
+
+        if not fits(self._blocks):
+            recent = [block for block in self._blocks if block.last_request > since]
+            self._blocks = recent if fits(recent) else self._blocks
+        return fits(self._blocks)
 
 
 _shared: weakref.WeakValueDictionary[None, Recycler] = weakref.WeakValueDictionary()

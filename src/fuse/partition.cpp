@@ -194,7 +194,10 @@ class Partitioner {
     std::set<std::pair<int, int>> reported;
     for (const Link& link : refused) {
       const std::pair ends(step_of.at(order_.find(link.first)), step_of.at(order_.find(link.second)));
-      if (link.passes_value && ends.first != ends.second && reported.insert(ends).second) {
+      // A group whose stores nobody reads has gone.
+      const auto runs = [&](int step) { return std::holds_alternative<Group>(result.steps[step].action); };
+      if (link.passes_value && ends.first != ends.second && runs(ends.first) && runs(ends.second) &&
+          reported.insert(ends).second) {
         result.refusals.push_back({ends.first, ends.second, link.refusal});
       }
     }

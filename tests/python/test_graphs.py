@@ -45,6 +45,10 @@ def test_graph_without_work():
     check(lambda x: x.view(-1), randn(2, 3), kernels=0)
 
 
+def test_a_reduction_that_is_wholly_overwritten():
+    check(lambda x: F.pad(x.amax([2], True)[::2].fill_(1), (2, 1), value=1), randn(1, 7, 4099, 2), exact=True)
+
+
 def test_creation_and_copies():
     def program(x):
         here = {"device": x.device}

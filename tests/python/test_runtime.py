@@ -128,6 +128,17 @@ def test_a_large_result_is_not_reused_while_anything_holds_it(holder):
     assert (read() == 1).all()
 
 
+def test_results_of_a_finished_workload_make_room_for_the_next():
+    compiled = torch.compile(lambda t: t.expand(len(t), 1 << 10) + 1, backend="axfuse", dynamic=True)
+    for rows in (1 << 16, 1 << 10):
+        x = torch.zeros(rows, 1)
+        for _ in range(2):
+            compiled(x)
+        marked = compiled(x).untyped_storage()._cdata
+        decoy = torch.empty(rows, 1 << 10)
+        assert compiled(x).untyped_storage()._cdata == marked != decoy.untyped_storage()._cdata
+
+
 def test_a_large_result_is_an_ordinary_tensor():
     compiled, x = torch.compile(lambda t: t + 1, backend="axfuse"), torch.zeros(1 << 20)
     for _ in range(3):
