@@ -75,6 +75,8 @@ if(AXFUSE_TESTS)
   find_package(Boost CONFIG REQUIRED COMPONENTS context)
   add_library(cuda_emulator MODULE tests/cuda/emulator.cpp)
   target_link_libraries(cuda_emulator PRIVATE Boost::context ${CMAKE_DL_LIBS})
+  # Switching fibers is most of the emulation's time, and many times slower under a sanitizer.
+  target_compile_options(cuda_emulator PRIVATE -O2 -fno-sanitize=all)
   target_compile_definitions(cuda_emulator PRIVATE EMULATOR_COMPILER="${CMAKE_CXX_COMPILER}"
                              EMULATOR_BUILTINS="${CMAKE_CURRENT_SOURCE_DIR}/tests/cuda/builtins.h")
 
