@@ -23,7 +23,7 @@ find_package(fmt 8 REQUIRED)
 find_package(Threads REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(bindings/|target/cpu/|target/object_cache)")
+list(FILTER sources EXCLUDE REGEX "/src/(bindings/|trace/|target/cpu/|target/object_cache)")
 file(GLOB cpu_sources CONFIGURE_DEPENDS src/target/cpu/*.cpp src/target/object_cache.cpp)
 
 add_library(axfuse_headers INTERFACE)
@@ -88,3 +88,5 @@ if(AXFUSE_TESTS)
   target_compile_definitions(axfuse_tests PRIVATE CUDA_EMULATOR="$<TARGET_FILE:cuda_emulator>")
   add_test(NAME axfuse_tests COMMAND axfuse_tests)
 endif()
+
+include(cmake/trace.cmake)

@@ -1,7 +1,32 @@
 """An automatic operator-fusion compiler for PyTorch: `torch.compile(model, backend="axfuse")`."""
 
-from axfuse._explain import explain
-from axfuse._native import InternalError
-from axfuse._report import Fallback, GraphBreak, Kernel, Refusal, Report
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from axfuse._explain import explain
+    from axfuse._native import InternalError
+    from axfuse._report import Fallback, GraphBreak, Kernel, Refusal, Report
 
 __all__ = ["Fallback", "GraphBreak", "InternalError", "Kernel", "Refusal", "Report", "explain"]
+
+# Names are imported on first use, so that nothing waits for a part of PyTorch that it does not need.
+_HOMES = {
+    "explain": "_explain",
+    "profile": "_profile",
+    "InternalError": "_native",
+    **dict.fromkeys(["Fallback", "GraphBreak", "Kernel", "Refusal", "Report"], "_report"),
+}
+_PACKAGES = ("ops", "trace")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _PACKAGES:
+        return importlib.import_module(f"axfuse.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'axfuse' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"axfuse.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+# The trace readers, which share nothing with the compiler.
