@@ -82,6 +82,7 @@ class _Walker:
 
         executable, explanation = self._builder.compile(result, shared_recycler())
         self._report.graphs.append(explanation.graph)
+        self._report.diagrams.append(explanation.nodes)
         self._report.kernels += [Kernel(k.name, tuple(k.operators), k.listing) for k in explanation.kernels]
         self._report.refusals += [Refusal(r.producer, r.consumer, r.reason) for r in explanation.refusals]
         self._report.fallbacks += [self._fallbacks[call] for call in explanation.host_calls if call in self._fallbacks]

@@ -31,8 +31,25 @@ class RefusalNote:
     consumer: str
     reason: str
 
+class NodeNote:
+    op: str
+    location: str
+    operands: list[int]
+    kernels: list[str]
+
+class Launch:
+    name: str
+    thread: int
+    operators: list[str]
+    locations: list[str]
+    reads: list[tuple[str, list[int]]]
+    writes: list[tuple[str, list[int]]]
+    bytes: int
+    operations: int
+
 class Explanation:
     graph: str
+    nodes: list[NodeNote]
     kernels: list[KernelNote]
     refusals: list[RefusalNote]
     host_calls: list[int]
@@ -89,3 +106,5 @@ class Builder:
     def compile(self, result: Any, recycler: Callable[..., torch.Tensor]) -> tuple[Executable, Explanation]: ...
 
 def lowered_operators() -> list[str]: ...
+def start_kernel_log() -> None: ...
+def stop_kernel_log() -> list[Launch]: ...

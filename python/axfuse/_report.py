@@ -5,6 +5,8 @@ import dataclasses
 import textwrap
 from collections.abc import Iterable
 
+from axfuse._native import NodeNote
+
 
 @dataclasses.dataclass(frozen=True)
 class Kernel:
@@ -62,6 +64,8 @@ class Report:
     graph_breaks: list[GraphBreak] = dataclasses.field(default_factory=list)
     graphs: list[str] = dataclasses.field(default_factory=list, repr=False)
     """Each compiled graph in the compiler's primitives."""
+    diagrams: list[list[NodeNote]] = dataclasses.field(default_factory=list, repr=False)
+    """Each compiled graph by the user's operators, with the kernels that compute them."""
 
     def extend(self, other: "Report") -> None:
         for field in dataclasses.fields(self):

@@ -101,9 +101,9 @@ std::pair<Executable, Explanation> Builder::compile(nb::handle result, nb::objec
     const nb::gil_scoped_release unlocked;
     return axfuse::compile(graph_, compiler_.target);
   }();
-  return {Executable(compiler_.torch, std::move(compiled.program), std::move(calls_), std::move(pattern),
-                     std::move(recycler)),
-          std::move(compiled.explanation)};
+  Explanation explanation = compiled.explanation;
+  return {Executable(compiler_.torch, std::move(compiled), std::move(calls_), std::move(pattern), std::move(recycler)),
+          std::move(explanation)};
 }
 
 }  // namespace axfuse

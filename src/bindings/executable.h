@@ -4,7 +4,7 @@
 
 #include "bindings/pattern.h"
 #include "bindings/torch_api.h"
-#include "runtime/program.h"
+#include "compile.h"
 
 namespace axfuse {
 
@@ -18,10 +18,10 @@ struct PythonCall {
 /// A program with PyTorch as its host.
 class Executable {
  public:
-  Executable(std::shared_ptr<const TorchApi> torch, Program program, std::vector<PythonCall> calls, ValuePattern result,
+  Executable(std::shared_ptr<const TorchApi> torch, Compiled compiled, std::vector<PythonCall> calls, ValuePattern result,
              nb::object recycler)
       : torch_(std::move(torch)),
-        program_(std::move(program)),
+        program_(std::move(compiled.program)), notes_(std::move(compiled.explanation.kernels)),
         calls_(std::move(calls)),
         result_(std::move(result)),
         recycler_(std::move(recycler)) {}
@@ -39,12 +39,13 @@ class Executable {
   [[nodiscard]] nb::object run_direct(const nb::args& inputs) const;
 
  private:
-  class TorchHost;
+  class Run;
 
   [[nodiscard]] const Executable& version_for(nb::handle inputs) const;
 
   std::shared_ptr<const TorchApi> torch_;
   Program program_;
+ std::vector<Explanation::KernelNote> notes_;
   std::vector<PythonCall> calls_;
   ValuePattern result_;
   nb::object recycler_;

@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/builder.h"
+#include "bindings/kernel_log.h"
 #include "ir/support.h"
 
 namespace axfuse {
@@ -46,7 +47,12 @@ void bind_explanation(nb::module_& module) {
       .def_ro("producer", &Explanation::RefusalNote::producer)
       .def_ro("consumer", &Explanation::RefusalNote::consumer)
       .def_ro("reason", &Explanation::RefusalNote::reason);
-  nb::class_<Explanation>(module, "Explanation")
+  nb::class_<Explanation::NodeNote>(module, "NodeNote")
+      .def_ro("op", &Explanation::NodeNote::op)
+      .def_ro("location", &Explanation::NodeNote::location)
+      .def_ro("operands", &Explanation::NodeNote::operands)
+      .def_ro("kernels", &Explanation::NodeNote::kernels);
+  nb::class_<Explanation>(module, "Explanation").def_ro("nodes", &Explanation::nodes)
       .def_ro("graph", &Explanation::graph)
       .def_ro("kernels", &Explanation::kernels)
       .def_ro("refusals", &Explanation::refusals)
@@ -109,4 +115,5 @@ NB_MODULE(_native, module) {
   axfuse::bind_sizes(module);
   axfuse::bind_explanation(module);
   axfuse::bind_compiler(module);
+ axfuse::bind_kernel_log(module);
 }

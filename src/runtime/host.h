@@ -4,6 +4,7 @@
 #include <span>
 
 #include "ir/graph.h"
+#include "ir/support.h"
 
 namespace axfuse {
 
@@ -46,8 +47,8 @@ class Host {
   virtual void* conform(NodeId object, DType dtype, std::span<const int64_t> strides) = 0;
   /// Whether two tensors whose memory ranges meet may have an element in common.
   virtual bool may_overlap(NodeId, NodeId) { return true; }
-  virtual void call(int external, std::span<const NodeId> operands, std::span<const int64_t> symbols,
-                    NodeId result) = 0;
+  virtual void call(int /*external*/, std::span<const NodeId> /*operands*/, std::span<const int64_t> /*symbols*/,
+                    NodeId /*result*/) { fail("this host runs no outside operators"); }
   virtual void release(NodeId object) = 0;
 
   /// Brackets a kernel, during which only the functions below are called. A `heavy` kernel runs long enough for

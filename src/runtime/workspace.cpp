@@ -14,6 +14,11 @@ namespace {
 constexpr size_t huge_page = size_t{2} << 20;
 constexpr size_t kept_bytes = size_t{256} << 20;
 
+std::vector<std::unique_ptr<Workspace>>& idle_workspaces() {
+  thread_local std::vector<std::unique_ptr<Workspace>> workspaces;
+  return workspaces;
+}
+
 }  // namespace
 
 void advise_huge_pages(void* data, size_t bytes) {
@@ -45,5 +50,14 @@ void Workspace::trim() {
   keep_if_room(scratch);
   std::ranges::for_each(blocks, keep_if_room);
 }
+
+WorkspaceLoan::WorkspaceLoan() {
+  auto& idle = idle_workspaces();
+  if (idle.empty()) idle.push_back(std::make_unique<Workspace>());
+  workspace_ = std::move(idle.back());
+  idle.pop_back();
+}
+
+WorkspaceLoan::~WorkspaceLoan() { idle_workspaces().push_back(std::move(workspace_)); }
 
 }  // namespace axfuse

@@ -43,4 +43,18 @@ struct Workspace {
   void trim();
 };
 
+/// Borrows one of the calling thread's workspaces. There are several when a program's operator calls another program.
+class WorkspaceLoan {
+ public:
+  WorkspaceLoan();
+  WorkspaceLoan(const WorkspaceLoan&) = delete;
+  WorkspaceLoan& operator=(const WorkspaceLoan&) = delete;
+  ~WorkspaceLoan();
+
+  Workspace& operator*() const { return *workspace_; }
+
+ private:
+  std::unique_ptr<Workspace> workspace_;
+};
+
 }  // namespace axfuse
