@@ -15,7 +15,7 @@ struct Explanation {
     std::vector<std::string> locations;
     std::string listing;
     std::vector<std::pair<DType, Shape>> reads, writes;
-    Shape bytes;       ///< for each buffer outside its scratch memory, counting an element once
+    Shape bytes;      ///< for each buffer outside its scratch memory, counting an element once
     Size operations;  ///< arithmetic, in simple instructions on one element
   };
   /// A value that goes through memory from one kernel to another.

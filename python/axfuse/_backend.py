@@ -6,12 +6,12 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
-from axfuse import _torch_private as private
 from axfuse._decompositions import decompositions
 from axfuse._graph import CompiledGraph, compile_graph
 from axfuse._native import Executable
 from axfuse._report import Report
 from axfuse._targets import Options
+from axfuse._torch_private import tracing
 
 
 def backend(
@@ -43,12 +43,12 @@ def compile_dynamo_graph(
     def compile_inference(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
         compiled = compile_aten(graph)
         # PyTorch's operators need the wrapper to switch autograd and autocast off; kernels ignore both.
-        if not compiled.report.fallbacks and not private.needs_runtime_wrapper(graph, example_inputs):
+        if not compiled.report.fallbacks and not tracing.needs_runtime_wrapper(graph, example_inputs):
             direct.append(compiled.executable)
         return compiled.executable
 
     training = torch.is_grad_enabled() and any(getattr(given, "requires_grad", False) for given in example_inputs)
-    wrapped = private.trace_through_autograd(
+    wrapped = tracing.trace_through_autograd(
         module, example_inputs, compile_training, compile_inference, decompositions(training)
     )
     return direct[0].run_direct if direct else wrapped

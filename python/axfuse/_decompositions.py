@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from axfuse import _torch_private as private
+from axfuse._torch_private import tracing
 
 aten = torch.ops.aten
 
@@ -46,6 +46,6 @@ def _group_norm(x: torch.Tensor, *rest: Any) -> Any:
 @functools.cache
 def decompositions(training: bool) -> dict[Any, Callable[..., Any]]:
     rearranging = [aten.rot90, aten.block_diag, aten.im2col, aten.mvlgamma]
-    table = private.get_decompositions([*rearranging, *private.DECOMPOSED])
+    table = tracing.get_decompositions([*rearranging, *tracing.DECOMPOSED])
     table |= {aten.native_dropout.default: _dropout, aten.native_group_norm.default: _group_norm}
-    return table | {private.LOG_SOFTMAX: _log_softmax} if training else table
+    return table | {tracing.LOG_SOFTMAX: _log_softmax} if training else table

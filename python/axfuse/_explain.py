@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch.fx import GraphModule
 
-from axfuse import _torch_private as private
 from axfuse._backend import compile_dynamo_graph
 from axfuse._report import GraphBreak, Report
+from axfuse._torch_private import tracing
 
 _GENERAL_REMEDY = "Move this code out of the compiled function, or rewrite it with tensor operations."
 
@@ -26,7 +26,7 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     def reporting_backend(module: GraphModule, example_inputs: Sequence[Any]) -> Callable[..., Any]:
         return compile_dynamo_graph(module, example_inputs, {}, report)
 
-    with private.explaining() as breaks:
+    with tracing.explaining() as breaks:
         torch.compile(model, backend=reporting_backend, dynamic=False)(*args, **kwargs)
     report.graph_breaks += [_graph_break(message, stack) for message, stack in breaks.items()]
     return report

@@ -13,13 +13,13 @@ import torch
 from torch.fx import GraphModule, map_arg
 from torch.fx import Node as FxNode
 
-from axfuse import _torch_private as private
 from axfuse._native import Builder, Executable, InternalError, Node
 from axfuse._operators import NotLoweredError, Operators, is_view, name_of
 from axfuse._recycling import shared_recycler
 from axfuse._report import Fallback, Kernel, Refusal, Report
 from axfuse._sizes import Sizes, UnknownSizeError, likely_constants
 from axfuse._targets import Options, target_for
+from axfuse._torch_private import eager, tracing
 from axfuse._values import Values
 
 aten = torch.ops.aten
@@ -89,7 +89,7 @@ class _Walker:
         return CompiledGraph(executable, self._report)
 
     def _begin(self, node: FxNode) -> None:
-        name = name_of(node.target) if isinstance(node.target, private.OpOverload) else node.name
+        name = name_of(node.target) if isinstance(node.target, eager.OpOverload) else node.name
         self._builder.begin(name, _location(node))
 
     def _look_up(self, value: Any) -> Any:
@@ -108,20 +108,20 @@ class _Walker:
         args, kwargs = self._look_up(node.args), self._look_up(node.kwargs)
         if node.target is operator.getitem and isinstance(args[0], list):
             return args[0][args[1]]
-        if isinstance(traced := node.meta.get("val"), torch.SymInt) and not private.defines_sizes(node):
-            if not isinstance(node.target, private.OpOverload) and not self._values.sizes.is_exact(traced):
+        if isinstance(traced := node.meta.get("val"), torch.SymInt) and not tracing.defines_sizes(node):
+            if not isinstance(node.target, eager.OpOverload) and not self._values.sizes.is_exact(traced):
                 return self._call(node, node.target, args, kwargs, None, keep_opaque=True)
             with contextlib.suppress(UnknownSizeError):
                 return self._values.sizes.of(traced)
         if node.target is torch.ops.higher_order.cond:
             branches = [self._compile_branch(branch) for branch in args[1:3]]
             return self._call(node, _choose_branch, (args[0], *branches, args[3]), {}, None)
-        if not isinstance(node.target, private.OpOverload):
+        if not isinstance(node.target, eager.OpOverload):
             return self._call(node, node.target, args, kwargs, "no lowering")
         try:
             value = self._operators.lower(node, node.target, args, kwargs)
         except NotLoweredError as refusal:
-            entry = _FAST_BINDINGS.get(node.target) or private.fastest_entry(node.target)
+            entry = _FAST_BINDINGS.get(node.target) or eager.fastest_entry(node.target)
             return self._call(node, entry, args, kwargs, str(refusal))
         for result in (value if isinstance(value, list) else [value]) if store_everything else ():
             if result is not None and result.base is None:
@@ -145,13 +145,13 @@ class _Walker:
         """Leaves a node to Python. With a reason, one that computes on tensors is reported as a fallback."""
         args, kwargs = self._values.for_pytorch(args), self._values.for_pytorch(kwargs)
         symbol_count = self._values.sizes.symbol_count
-        op = node.target if isinstance(node.target, private.OpOverload) else None
+        op = node.target if isinstance(node.target, eager.OpOverload) else None
         source = node.all_input_nodes[0] if node.target is operator.getitem else node
-        aliases = not isinstance(source.target, private.OpOverload) or is_view(source.target) or _mutates(source)
+        aliases = not isinstance(source.target, eager.OpOverload) or is_view(source.target) or _mutates(source)
 
         def add(kind: Any) -> Node:
             is_random = op is not None and torch.Tag.nondeterministic_seeded in op.tags
-            defines = private.defines_sizes(source) or self._values.sizes.symbol_count > symbol_count
+            defines = tracing.defines_sizes(source) or self._values.sizes.symbol_count > symbol_count
             ordered = defines or is_random or node.is_impure() or (not node.users and source is node)
             held, call = self._builder.external(function, args, kwargs, kind, ordered, _mutates(node), aliases)
             if reason is not None and source is node and _touches_tensors(node):
@@ -188,7 +188,7 @@ def _choose_branch(condition: Any, when_true: Executable, when_false: Executable
 def _mutates(node: FxNode) -> bool:
     """Operators on streams and events count, since work must not move across them either."""
     op = node.target
-    return isinstance(op, private.OpOverload) and (private.schema_of(op).is_mutable or op.namespace == "streams")
+    return isinstance(op, eager.OpOverload) and (eager.schema_of(op).is_mutable or op.namespace == "streams")
 
 
 def _touches_tensors(node: FxNode) -> bool:

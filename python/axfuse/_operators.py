@@ -7,9 +7,9 @@ import torch
 from torch.fx import Graph
 from torch.fx import Node as FxNode
 
-from axfuse import _torch_private as private
 from axfuse._native import Builder, lowered_operators
 from axfuse._sizes import UnknownSizeError
+from axfuse._torch_private import eager
 from axfuse._values import Opaque, TensorValue, Values
 
 _LOWERED = frozenset(lowered_operators())
@@ -28,22 +28,22 @@ class NotLoweredError(Exception):
     """The operator is left to PyTorch; the message says why."""
 
 
-def name_of(op: private.OpOverload) -> str:
-    return private.schema_of(op).name.partition("::")[2]
+def name_of(op: eager.OpOverload) -> str:
+    return eager.schema_of(op).name.partition("::")[2]
 
 
-def is_view(op: private.OpOverload) -> bool:
+def is_view(op: eager.OpOverload) -> bool:
     return op.is_view or name_of(op) in ("_unsafe_view", "unsafe_split", "unsafe_split_with_sizes")
 
 
 class Operators:
     def __init__(self, builder: Builder, values: Values, graph: Graph) -> None:
-        names = (name_of(node.target) for node in graph.nodes if isinstance(node.target, private.OpOverload))
+        names = (name_of(node.target) for node in graph.nodes if isinstance(node.target, eager.OpOverload))
         self._addresses_storage = any(name.startswith("as_strided") for name in names)
         self._builder = builder
         self._values = values
 
-    def lower(self, node: FxNode, op: private.OpOverload, args: Any, kwargs: Any) -> Any:
+    def lower(self, node: FxNode, op: eager.OpOverload, args: Any, kwargs: Any) -> Any:
         name = name_of(op)
         if op.namespace != ("prims" if name in _PRIMS else "aten"):
             raise NotLoweredError("no lowering")
@@ -121,8 +121,8 @@ class Operators:
         return lowered
 
 
-def _by_name(op: private.OpOverload, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
-    parameters = private.schema_of(op).arguments
+def _by_name(op: eager.OpOverload, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+    parameters = eager.schema_of(op).arguments
     defaults = {parameter.name: parameter.default_value for parameter in parameters}
     return defaults | {parameter.name: value for parameter, value in zip(parameters, args, strict=False)} | kwargs
 

@@ -9,7 +9,7 @@ import weakref
 
 import torch
 
-from axfuse import _torch_private as private
+from axfuse._torch_private import eager
 
 _KEPT_BYTES = 256 << 20
 # A block is let go after this many requests have not needed it.
@@ -18,7 +18,7 @@ _PATIENCE = 128
 
 class _Block:
     def __init__(self, dtype: torch.dtype, elements: int) -> None:
-        self.memory = private.empty_strided((elements,), (1,), dtype)
+        self.memory = eager.empty_strided((elements,), (1,), dtype)
         self.kind = dtype, elements
         self.last_request = 0
         self._storage = self.memory.untyped_storage()
@@ -27,7 +27,7 @@ class _Block:
     def _state(self) -> tuple[int, ...]:
         # A storage that was resized, moved to shared memory or lent to NumPy never looks idle again.
         address, size, resizable = self._storage.data_ptr(), self._storage.nbytes(), self._storage.resizable()
-        return *private.count_references(self._storage), address, size, resizable
+        return *eager.count_references(self._storage), address, size, resizable
 
     def is_idle(self) -> bool:
         return self._state() == self._when_idle
@@ -47,12 +47,12 @@ class Recycler:
         try:
             token = self._turn.pop()
         except IndexError:
-            return private.empty_strided(sizes, strides, dtype)
+            return eager.empty_strided(sizes, strides, dtype)
         try:
             block = self._block_for(dtype, elements)
             if block is None:
-                return private.empty_strided(sizes, strides, dtype)
-            return private.reinterpret(block.memory, sizes, strides, 0)
+                return eager.empty_strided(sizes, strides, dtype)
+            return eager.reinterpret(block.memory, sizes, strides, 0)
         finally:
             self._turn.append(token)
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 import sympy
 import torch
 
-from axfuse import _torch_private as private
 from axfuse._native import Builder, Size
+from axfuse._torch_private import tracing
 
 Dimension = int | torch.SymInt
 
@@ -29,11 +29,11 @@ def likely_constants(inputs: Sequence[object]) -> dict[int, tuple[sympy.Expr, in
     """
     matrices = [t for t in inputs if isinstance(t, torch.Tensor) and t.dim() > 1 and t.is_floating_point()]
     widths: list[Dimension] = [t.shape[-1] for t in matrices]
-    symbols = {s for width in widths if not isinstance(width, int) for s in private.expression_of(width).free_symbols}
+    symbols = {s for width in widths if not isinstance(width, int) for s in tracing.expression_of(width).free_symbols}
     found: dict[int, tuple[sympy.Expr, int]] = {}
     for position, number in enumerate(inputs):
-        if isinstance(number, torch.SymInt) and (symbol := private.expression_of(number)) in symbols:
-            traced = private.describe_expression(number, symbol)[0]
+        if isinstance(number, torch.SymInt) and (symbol := tracing.expression_of(number)) in symbols:
+            traced = tracing.describe_expression(number, symbol)[0]
             found |= {} if traced is None else {position: (symbol, traced)}
     return found
 
@@ -49,19 +49,19 @@ class Sizes:
     def of(self, size: Dimension) -> int | Size:
         if isinstance(size, int):
             return size
-        expression = private.expression_of(size)
+        expression = tracing.expression_of(size)
         return int(expression) if expression.is_Integer else self._translate(expression)
 
     def of_all(self, sizes: Sequence[Dimension]) -> list[int | Size]:
         """The sizes or strides of a tensor."""
-        self._tensor_sizes |= {private.expression_of(size) for size in sizes if isinstance(size, torch.SymInt)}
+        self._tensor_sizes |= {tracing.expression_of(size) for size in sizes if isinstance(size, torch.SymInt)}
         return [self.of(size) for size in sizes]
 
     def is_exact(self, number: torch.SymInt) -> bool:
         """Whether int64 gives Python's result: nothing divides by zero, and only tensor sizes are multiplied."""
 
         def at_least(expression: sympy.Expr, bound: int) -> bool:
-            return (private.describe_expression(number, expression)[1] or 0) >= bound
+            return (tracing.describe_expression(number, expression)[1] or 0) >= bound
 
         def is_modest(factor: sympy.Expr) -> bool:
             if factor.is_Integer:
@@ -69,7 +69,7 @@ class Sizes:
             return all(symbol in self._of_tensors or at_least(symbol, 2) for symbol in factor.free_symbols)
 
         def is_safe(part: sympy.Expr) -> bool:
-            if isinstance(part, private.FLOOR_DIVISIONS + private.REMAINDERS):
+            if isinstance(part, tracing.FLOOR_DIVISIONS + tracing.REMAINDERS):
                 return bool(part.args[1].is_Integer) or at_least(part.args[1], 1)
             if part.is_Pow and part.exp.is_Integer and part.exp > 2:
                 return False
@@ -79,23 +79,23 @@ class Sizes:
         def all_safe(part: sympy.Expr) -> bool:
             return part in self._tensor_sizes or (is_safe(part) and all(map(all_safe, part.args)))
 
-        return all_safe(private.expression_of(number))
+        return all_safe(tracing.expression_of(number))
 
     def define_for_tensor(self, tensor: torch.Tensor) -> None:
         sizes: list[Dimension] = [*tensor.shape, *tensor.stride()]
         self.define(sizes)
         for size in sizes:
-            self._of_tensors |= set() if isinstance(size, int) else private.expression_of(size).free_symbols
+            self._of_tensors |= set() if isinstance(size, int) else tracing.expression_of(size).free_symbols
 
     def define(self, sizes: Sequence[object]) -> None:
         """Gives a symbol to each size that cannot be computed. The program reads it off the object that has it."""
         symbolic = [size for size in sizes if isinstance(size, torch.SymInt)]
-        for size in sorted(symbolic, key=lambda size: not private.expression_of(size).is_Symbol):
+        for size in sorted(symbolic, key=lambda size: not tracing.expression_of(size).is_Symbol):
             try:
                 self.of(size)
             except UnknownSizeError:
-                expression = private.expression_of(size)
-                traced, low, high = private.describe_expression(size, expression)
+                expression = tracing.expression_of(size)
+                traced, low, high = tracing.describe_expression(size, expression)
                 if traced is None:
                     traced = high if high is not None and high < 1 << 31 else max(_UNKNOWN_SIZE_HINT, low or 0)
                 self._known[expression] = self._builder.symbol(
@@ -116,10 +116,10 @@ class Sizes:
         for kinds, combine in (
             (sympy.Add, Size.__add__),
             (sympy.Mul, Size.__mul__),
-            (private.FLOOR_DIVISIONS, Size.__floordiv__),
-            (private.REMAINDERS, _remainder),
-            (private.MINIMA, Size.min),
-            (private.MAXIMA, Size.max),
+            (tracing.FLOOR_DIVISIONS, Size.__floordiv__),
+            (tracing.REMAINDERS, _remainder),
+            (tracing.MINIMA, Size.min),
+            (tracing.MAXIMA, Size.max),
         ):
             if isinstance(expression, kinds):
                 return functools.reduce(combine, map(self._translate, expression.args))

@@ -11,7 +11,7 @@ import platformdirs
 import torch
 from torch.fx import Graph
 
-from axfuse import _torch_private as private
+from axfuse import _hooks
 from axfuse._native import Compiler
 
 _CPU = torch.device("cpu")
@@ -65,13 +65,13 @@ def target_for(graph: Graph, options: Options) -> Target:
 
 @functools.cache
 def cpu_compiler(vector_bytes: int, /) -> Compiler:
-    return Compiler.for_cpu(private, vector_bytes, _cache_folder())
+    return Compiler.for_cpu(_hooks, vector_bytes, _cache_folder())
 
 
 @functools.cache
 def cuda_compiler(device: int | None, driver: str, nvrtc: str, architecture: int, ordered: bool, /) -> Compiler:
     """Without a device, the tensors are on the CPU and the driver is an emulation."""
-    return Compiler.for_cuda(private, device, driver, nvrtc, architecture, ordered, _cache_folder())
+    return Compiler.for_cuda(_hooks, device, driver, nvrtc, architecture, ordered, _cache_folder())
 
 
 def _cache_folder() -> str:

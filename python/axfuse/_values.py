@@ -8,10 +8,10 @@ from typing import Any
 import torch
 from torch.fx.node import map_aggregate
 
-from axfuse import _torch_private as private
 from axfuse._native import Builder, HostNumber, Node
 from axfuse._sizes import Sizes
 from axfuse._targets import Target
+from axfuse._torch_private import eager
 
 
 @dataclasses.dataclass(eq=False)
@@ -43,7 +43,7 @@ class Values:
         return isinstance(traced, torch.Tensor) and traced.device == self._target.device and self._is_plain(traced)
 
     def _is_plain(self, traced: torch.Tensor) -> bool:
-        return self._target.compiler.is_native(traced.dtype) and private.is_plain_memory(traced)
+        return self._target.compiler.is_native(traced.dtype) and eager.is_plain_memory(traced)
 
     def as_number(self, value: Opaque) -> HostNumber | None:
         """A 0-d CPU tensor as an argument of GPU kernels. Tracing makes one of each Python float that varies."""
@@ -85,7 +85,7 @@ class Values:
                 shape, offset = self.sizes.of_all(value.traced.shape), self.offset_from(value.base, value.traced)
                 geometry = (memory, tuple(shape), tuple(strides), offset)
                 kind = (value.traced.dtype, shape, strides)
-                value.held, _ = self._builder.external(private.reinterpret, geometry, {}, kind, aliases=True)
+                value.held, _ = self._builder.external(eager.reinterpret, geometry, {}, kind, aliases=True)
         return value.held if isinstance(value, TensorValue | Opaque) else value
 
 

@@ -18,10 +18,11 @@ struct PythonCall {
 /// A program with PyTorch as its host.
 class Executable {
  public:
-  Executable(std::shared_ptr<const TorchApi> torch, Compiled compiled, std::vector<PythonCall> calls, ValuePattern result,
-             nb::object recycler)
+  Executable(std::shared_ptr<const TorchApi> torch, Compiled compiled, std::vector<PythonCall> calls,
+             ValuePattern result, nb::object recycler)
       : torch_(std::move(torch)),
-        program_(std::move(compiled.program)), notes_(std::move(compiled.explanation.kernels)),
+        program_(std::move(compiled.program)),
+        notes_(std::move(compiled.explanation.kernels)),
         calls_(std::move(calls)),
         result_(std::move(result)),
         recycler_(std::move(recycler)) {}
@@ -45,7 +46,7 @@ class Executable {
 
   std::shared_ptr<const TorchApi> torch_;
   Program program_;
- std::vector<Explanation::KernelNote> notes_;
+  std::vector<Explanation::KernelNote> notes_;
   std::vector<PythonCall> calls_;
   ValuePattern result_;
   nb::object recycler_;

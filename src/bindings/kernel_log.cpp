@@ -33,7 +33,9 @@ std::optional<std::vector<Launch>>& kernel_log() {
 void log_launch(const Explanation::KernelNote& kernel, std::span<const int64_t> symbols) {
   if (!kernel_log()) return;
   const auto value = [&](const Size& size) { return size.evaluate(symbols); };
-  const auto tensor = [&](const auto& type) { return std::pair(info(type.first).name, transformed(type.second, value)); };
+  const auto tensor = [&](const auto& type) {
+    return std::pair(info(type.first).name, transformed(type.second, value));
+  };
   const std::vector<int64_t> bytes = transformed(kernel.bytes, value);
   kernel_log()->push_back({kernel.name, gettid(), kernel.operators, kernel.locations, transformed(kernel.reads, tensor),
                            transformed(kernel.writes, tensor), std::reduce(bytes.begin(), bytes.end()),
@@ -51,7 +53,8 @@ void bind_kernel_log(nanobind::module_& module) {
       .def_ro("bytes", &Launch::bytes)
       .def_ro("operations", &Launch::operations);
   module.def("start_kernel_log", [] { kernel_log().emplace(); });
-  module.def("stop_kernel_log", [] { return std::exchange(kernel_log(), std::nullopt).value_or(std::vector<Launch>{}); });
+  module.def("stop_kernel_log",
+             [] { return std::exchange(kernel_log(), std::nullopt).value_or(std::vector<Launch>{}); });
 }
 
 }  // namespace axfuse

@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "bindings/builder.h"
+#include "bindings/eager_ops.h"
 #include "bindings/kernel_log.h"
 #include "ir/support.h"
 
@@ -52,7 +53,8 @@ void bind_explanation(nb::module_& module) {
       .def_ro("location", &Explanation::NodeNote::location)
       .def_ro("operands", &Explanation::NodeNote::operands)
       .def_ro("kernels", &Explanation::NodeNote::kernels);
-  nb::class_<Explanation>(module, "Explanation").def_ro("nodes", &Explanation::nodes)
+  nb::class_<Explanation>(module, "Explanation")
+      .def_ro("nodes", &Explanation::nodes)
       .def_ro("graph", &Explanation::graph)
       .def_ro("kernels", &Explanation::kernels)
       .def_ro("refusals", &Explanation::refusals)
@@ -115,5 +117,6 @@ NB_MODULE(_native, module) {
   axfuse::bind_sizes(module);
   axfuse::bind_explanation(module);
   axfuse::bind_compiler(module);
- axfuse::bind_kernel_log(module);
+  axfuse::bind_kernel_log(module);
+  axfuse::bind_eager_operators(module);
 }

@@ -29,6 +29,14 @@ uint8_t dlpack_code(DType dtype) {
   return is_unsigned(dtype) ? kDLUInt : kDLInt;
 }
 
+template <typename... Arguments>
+bool any_holds(const nb::list& tests, Arguments... arguments) {
+  for (const nb::handle test : tests) {
+    if (nb::bool_(test(arguments...))) return true;
+  }
+  return false;
+}
+
 nb::object tuple_of(std::span<const int64_t> numbers) {
   nb::object tuple = checked(PyTuple_New(length(numbers)));
   for (int k = 0; k < length(numbers); ++k)
@@ -45,10 +53,15 @@ TorchApi::TorchApi(nb::handle hooks, std::optional<int> gpu)
       may_overlap_(hooks.attr("may_overlap")),
       increment_versions_(hooks.attr("increment_versions")),
       profiler_state_(hooks.attr("PROFILER_STATE")),
-      profiler_flag_(hooks.attr("PROFILER_FLAG")) {
+      profiler_flag_(hooks.attr("PROFILER_FLAG")),
+      laziness_tests_(hooks.attr("LAZINESS_TESTS")),
+      interceptors_(hooks.attr("INTERCEPTORS")),
+      observers_(hooks.attr("OBSERVERS")) {
   const nb::module_ torch = nb::module_::import_("torch");
   for (const DTypeInfo& row : dtype_table) dtypes_.push_back(torch.attr(std::string(row.name).c_str()));
   tensor_type_ = torch.attr("Tensor");
+  parameter_type_ = torch.attr("nn").attr("Parameter");
+  is_grad_enabled_ = torch.attr("is_grad_enabled");
 
   // PyTorch loads its library privately, so a global look-up misses it.
   const SharedLibrary library("libtorch_cpu.so", RTLD_NOLOAD);
@@ -90,8 +103,16 @@ TensorView TorchApi::view(nb::handle tensor) const {
   if (!PyObject_TypeCheck(tensor.ptr(), reinterpret_cast<PyTypeObject*>(tensor_type_.ptr()))) {
     throw nb::type_error(fmt::format("expected a tensor and got {}", nb::inst_name(tensor).c_str()).c_str());
   }
+  if (const std::optional<TensorView> found = try_view(tensor)) return *found;
+  throw nb::type_error("a tensor has another device, type or layout than it was traced with");
+}
+
+std::optional<TensorView> TorchApi::try_view(nb::handle tensor) const {
   DLTensor view{};
-  if (exchange_->view_of(tensor.ptr(), &view) != 0) throw nb::python_error();
+  if (exchange_->view_of(tensor.ptr(), &view) != 0) {
+    PyErr_Clear();
+    return std::nullopt;
+  }
   const auto* row = std::ranges::find_if(dtype_table, [&](const DTypeInfo& type) {
     return view.dtype.bits == 8 * type.bytes && view.dtype.code == dlpack_code(type.dtype);
   });
@@ -99,18 +120,22 @@ TensorView TorchApi::view(nb::handle tensor) const {
   const bool on_host = view.device.device_type == kDLCPU || view.device.device_type == kDLCUDAHost;
   if (row == dtype_table.end() ||
       !(gpu_ ? view.device.device_type == kDLCUDA && view.device.device_id == *gpu_ : on_host)) {
-    throw nb::type_error("a tensor has another device or type than it was traced with");
+    return std::nullopt;
   }
   const auto rank = static_cast<size_t>(view.ndim);
-  return {static_cast<std::byte*>(view.data) + view.byte_offset, row->dtype, {view.shape, rank}, {view.strides, rank}};
+  return TensorView{
+      static_cast<std::byte*>(view.data) + view.byte_offset, row->dtype, {view.shape, rank}, {view.strides, rank}};
 }
+
+bool TorchApi::is_lazy(nb::handle tensor) const { return any_holds(laziness_tests_, tensor); }
+bool TorchApi::is_intercepted() const { return any_holds(interceptors_); }
+bool TorchApi::is_observed() const { return any_holds(observers_); }
 
 nb::object TorchApi::empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides,
                            nb::handle recycler) const {
-  int64_t elements = 1;
-  for (int k = 0; k < length(sizes); ++k) elements += (sizes[k] - 1) * strides[k];
+  const int64_t elements = TensorView{nullptr, dtype, sizes, strides}.span();
   const nb::handle type = dtypes_[static_cast<int>(dtype)];
-  if (gpu_ || elements < recycled_bytes / byte_size(dtype) || contains(sizes, 0))
+  if (gpu_ || elements < recycled_bytes / byte_size(dtype))
     return empty_strided_(tuple_of(sizes), tuple_of(strides), type);
   nb::object tensor = recycler(tuple_of(sizes), tuple_of(strides), type, elements);
   advise_huge_pages(view(tensor).data, elements * byte_size(dtype));

@@ -12,10 +12,16 @@ namespace axfuse {
 
 namespace nb = nanobind;
 
+/// Takes over the result of a Python C function, or throws its exception.
+inline nb::object checked(PyObject* result) {
+  if (result == nullptr) throw nb::python_error();
+  return nb::steal(result);
+}
+
 /// The entry points into PyTorch, found at run time so that one build serves many of its versions.
 class TorchApi {
  public:
-  /// `hooks` is the package's module of private PyTorch names. Tensors are on the CUDA device `gpu`, or on the CPU.
+  /// `hooks` is the package's module `_hooks`. Tensors are on the CUDA device `gpu`, or on the CPU.
   TorchApi(nb::handle hooks, std::optional<int> gpu);
 
   [[nodiscard]] bool on_gpu() const { return gpu_.has_value(); }
@@ -26,6 +32,21 @@ class TorchApi {
   [[nodiscard]] std::optional<DType> dtype_of(nb::handle torch_dtype) const;
   /// Borrows from the tensor. Throws `TypeError` for anything but a dense tensor of a known type on the device.
   [[nodiscard]] TensorView view(nb::handle tensor) const;
+  /// As `view`, and empty where that would throw.
+  [[nodiscard]] std::optional<TensorView> try_view(nb::handle tensor) const;
+  /// A tensor or a parameter, and no subclass that may give operators another meaning.
+  [[nodiscard]] bool is_plain_tensor(nb::handle value) const {
+    return value.type().is(tensor_type_) || value.type().is(parameter_type_);
+  }
+  [[nodiscard]] bool is_on_cpu(nb::handle tensor) const { return nb::getattr(tensor, is_cpu_).is(Py_True); }
+  [[nodiscard]] bool requires_grad(nb::handle tensor) const { return nb::getattr(tensor, requires_grad_).is(Py_True); }
+  /// Whether there is more to a tensor than its memory shows, such as a pending negation.
+  [[nodiscard]] bool is_lazy(nb::handle tensor) const;
+  [[nodiscard]] bool is_grad_enabled() const { return is_grad_enabled_().is(Py_True); }
+  /// Whether a mode, a transform or a tracer takes every operator over on this thread.
+  [[nodiscard]] bool is_intercepted() const;
+  /// Whether autocast, forward-mode autograd or a function mode looks at operators before they run.
+  [[nodiscard]] bool is_observed() const;
   [[nodiscard]] nb::object empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides,
                                  nb::handle recycler) const;
   [[nodiscard]] nb::object conformed(nb::handle tensor, DType dtype, std::span<const int64_t> strides) const;
@@ -49,6 +70,11 @@ class TorchApi {
   nb::object profiler_state_;
   nb::object profiler_flag_;
   nb::object tensor_type_;
+  nb::object parameter_type_;
+  nb::object is_grad_enabled_;
+  nb::list laziness_tests_, interceptors_, observers_;
+  nb::object is_cpu_ = checked(PyUnicode_InternFromString("is_cpu"));
+  nb::object requires_grad_ = checked(PyUnicode_InternFromString("requires_grad"));
   const struct ExchangeApi* exchange_;
   // PyTorch's stable C interface. Each returns zero on success.
   int32_t (*parallel_for_)(int64_t, int64_t, int64_t, void (*)(int64_t, int64_t, void*), void*) = nullptr;
@@ -59,11 +85,5 @@ class TorchApi {
   int32_t (*delete_guard_)(void*) = nullptr;
   int32_t (*current_stream_)(int32_t, void**) = nullptr;
 };
-
-/// Takes over the result of a Python C function, or throws its exception.
-inline nb::object checked(PyObject* result) {
-  if (result == nullptr) throw nb::python_error();
-  return nb::steal(result);
-}
 
 }  // namespace axfuse

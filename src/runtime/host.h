@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <span>
 
 #include "ir/graph.h"
@@ -27,7 +28,23 @@ struct TensorView {
   DType dtype = DType::float32;
   std::span<const int64_t> sizes;
   std::span<const int64_t> strides;
+
+  [[nodiscard]] int64_t elements() const {
+    return std::reduce(sizes.begin(), sizes.end(), int64_t{1}, std::multiplies());
+  }
+  /// How many elements lie from its first to its last.
+  [[nodiscard]] int64_t span() const {
+    int64_t last = 0;
+    for (size_t k = 0; k < sizes.size(); ++k) last += (sizes[k] - 1) * strides[k];
+    return elements() == 0 ? 0 : last + 1;
+  }
 };
+
+inline std::vector<int64_t> row_major_strides(std::span<const int64_t> sizes) {
+  std::vector<int64_t> strides(sizes.size(), 1);
+  for (int k = length(sizes) - 1; k > 0; --k) strides[k - 1] = strides[k] * std::max<int64_t>(sizes[k], 1);
+  return strides;
+}
 
 /// What a running program needs from the framework around it. Objects are named by the graph's node numbers; the host
 /// starts out holding the inputs.
@@ -48,7 +65,9 @@ class Host {
   /// Whether two tensors whose memory ranges meet may have an element in common.
   virtual bool may_overlap(NodeId, NodeId) { return true; }
   virtual void call(int /*external*/, std::span<const NodeId> /*operands*/, std::span<const int64_t> /*symbols*/,
-                    NodeId /*result*/) { fail("this host runs no outside operators"); }
+                    NodeId /*result*/) {
+    fail("this host runs no outside operators");
+  }
   virtual void release(NodeId object) = 0;
 
   /// Brackets a kernel, during which only the functions below are called. A `heavy` kernel runs long enough for

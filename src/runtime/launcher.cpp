@@ -20,7 +20,7 @@ constexpr int chunks_per_worker = 16;
 
 using Numbers = std::pmr::vector<int64_t>;
 
-int workers_for(int64_t work, int64_t work_per_worker, Host& host) {
+int share_out(int64_t work, int64_t work_per_worker, Host& host) {
   if (work < 2 * work_per_worker) return 1;
   return static_cast<int>(std::min<int64_t>(host.thread_count(), work / work_per_worker));
 }
@@ -95,10 +95,10 @@ class BoundSweep {
                          static_cast<int32_t*>(workspace.addresses[plan.positions])};
     });
     BoundAxis& axis = axes_[0];
-    const int workers = workers_for(cost_, cost_per_worker, host);
+    const int workers = workers_for(cost_, host);
     const bool sorting_pays = !axis.reduced && cost_ / sources * (workers - 1) >= routing_cost;
     routed_ = route(vectors, {axis.extent, axis.tile, sorting_pays ? workers : 1},
-                    workers_for(sources, indices_per_worker, host), host);
+                    share_out(sources, indices_per_worker, host), host);
     axis.count = (axis.reduced ? reduced_tiles_ : kept_tiles_) = length(routed_.borders) - 1;
   }
 
@@ -177,7 +177,7 @@ Report run_phase(const std::vector<Sweep>& phase, std::span<const NestFunction> 
     frame_bytes = std::max(frame_bytes, (bound.frame_size() * sizeof(int64_t) / cache_line + 1) * cache_line);
     scratch_bytes = std::max<size_t>(scratch_bytes, sweep.scratch_bytes.evaluate(workspace.symbols));
   }
-  const int count = static_cast<int>(std::clamp<int64_t>(tasks, 1, workers_for(cost, cost_per_worker, host)));
+  const int count = static_cast<int>(std::clamp<int64_t>(tasks, 1, workers_for(cost, host)));
   // The gap keeps one worker's prefetcher out of the next one's memory.
   const size_t worker_bytes = frame_bytes + scratch_bytes + 16 * cache_line;
   auto* const arena = static_cast<std::byte*>(workspace.scratch.reserve(worker_bytes * count));
@@ -212,6 +212,8 @@ Report run_phase(const std::vector<Sweep>& phase, std::span<const NestFunction> 
 }
 
 }  // namespace
+
+int workers_for(int64_t cost, Host& host) { return share_out(cost, cost_per_worker, host); }
 
 Report launch(const Kernel& kernel, std::span<const NestFunction> functions, Workspace& workspace, Host& host) {
   int64_t cost = 0;

@@ -8,6 +8,9 @@
 
 namespace axfuse {
 
+/// How many threads work of this cost repays.
+[[nodiscard]] int workers_for(int64_t cost, Host& host);
+
 /// Runs a kernel on the symbols and buffer addresses in `workspace`, with as many threads as its work repays.
 /// Returns the lowest-numbered check that failed, at its first tile.
 [[nodiscard]] Report launch(const Kernel& kernel, std::span<const NestFunction> functions, Workspace& workspace,

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -13,6 +14,12 @@ class SharedLibrary {
   explicit SharedLibrary(const std::string& path, int flags = 0) : handle_(dlopen(path.c_str(), RTLD_LAZY | flags)) {
     if (handle_ == nullptr) throw std::runtime_error("axfuse cannot load " + path + ": " + last_error());
   }
+
+  [[nodiscard]] static std::optional<SharedLibrary> if_present(const std::string& path) {
+    return dlopen(path.c_str(), RTLD_LAZY) != nullptr ? std::optional(SharedLibrary(path)) : std::nullopt;
+  }
+
+  [[nodiscard]] bool has(const std::string& symbol) const { return dlsym(handle_, symbol.c_str()) != nullptr; }
 
   template <typename Function>
   void find(Function*& function, const char* name) const {

@@ -18,7 +18,7 @@ import torch
 from axfuse._decompositions import decompositions
 from axfuse._graph import compile_graph
 from axfuse._targets import Options
-from axfuse._torch_private import cut_forward_from_backward
+from axfuse._torch_private.tracing import cut_forward_from_backward
 from functorch.compile import aot_function, make_boxed_func, nop
 from support import assert_as_accurate, tensors_in
 from torch.testing._internal.common_methods_invocations import op_db

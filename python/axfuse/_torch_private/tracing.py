@@ -1,67 +1,28 @@
-"""Every use of a private PyTorch name, so that a new release can break only this file."""
+"""What tracing needs: Dynamo, AOTAutograd and symbolic sizes."""
 
 import collections
 import contextlib
 import dataclasses
-import sys
 import traceback
-import types
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 from unittest import mock
 
-import numpy
 import sympy
 import torch
 import torch._dynamo
 import torch._dynamo.utils
-from torch._C._dynamo import guards
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import partitioners
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput, PlainAOTOutput
 from torch._guards import TracingContext
-from torch._ops import OpOverload
 from torch.fx import GraphModule, Node
 from torch.utils._sympy import functions
 
-__all__ = ["OpOverload", "get_decompositions"]
+__all__ = ["get_decompositions"]
 
 aten = torch.ops.aten
-
-# The extension reads these.
-empty_strided: Callable[..., torch.Tensor] = guards._empty_strided_cpu  # type: ignore[attr-defined]
-empty_strided_cuda: Callable[..., torch.Tensor] = guards._empty_strided_cuda  # type: ignore[attr-defined]
-increment_versions = torch._C._increment_version
-PROFILER_STATE = vars(torch.autograd.profiler)
-PROFILER_FLAG = "_is_profiler_enabled"
-
-
-def conformed(tensor: torch.Tensor, dtype: torch.dtype, strides: Sequence[int]) -> torch.Tensor:
-    copy = torch.empty_strided(tensor.shape, strides, dtype=dtype, device=tensor.device)
-    # Along a broadcast axis all positions are one element, which may be written only once.
-    first = tuple(slice(0, 1) if stride == 0 else slice(None) for stride in strides)
-    copy[first].copy_(tensor.detach()[first])
-    return copy
-
-
-def may_overlap(a: torch.Tensor, b: torch.Tensor) -> bool:
-    def addresses(t: torch.Tensor) -> numpy.ndarray:
-        """An array that is never read, so the memory may be a device's."""
-        strides = tuple(stride * t.itemsize for stride in t.stride())
-        layout = {
-            "data": (t.data_ptr(), True),
-            "shape": tuple(t.shape),
-            "strides": strides,
-            "typestr": f"V{t.itemsize}",
-        }
-        return numpy.asarray(types.SimpleNamespace(__array_interface__=layout | {"version": 3}))
-
-    return a.numel() > 0 and b.numel() > 0 and bool(numpy.shares_memory(addresses(a), addresses(b)))
-
-
-reinterpret: Callable[..., torch.Tensor] = guards._reinterpret_tensor  # type: ignore[attr-defined]
-"""(tensor, sizes, strides, offset from the tensor's own) to a tensor over the same memory."""
 
 DECOMPOSED = (aten._chunk_cat, aten._unsafe_masked_index, aten._unsafe_masked_index_put_accumulate)
 
@@ -71,25 +32,6 @@ FLOOR_DIVISIONS = (functions.FloorDiv,)
 REMAINDERS = (functions.Mod, functions.PythonMod, sympy.Mod)
 MINIMA = (functions.Min, sympy.Min)
 MAXIMA = (functions.Max, sympy.Max)
-
-
-def count_references(storage: torch.UntypedStorage) -> tuple[int, int]:
-    """How many tensors and how many Python variables hold a storage, each give or take a constant."""
-    return torch._C._storage_Use_Count(storage._cdata), sys.getrefcount(storage)
-
-
-def schema_of(op: OpOverload) -> torch.FunctionSchema:
-    return op._schema
-
-
-def fastest_entry(op: OpOverload) -> Callable[..., Any]:
-    return op._op
-
-
-def is_plain_memory(tensor: torch.Tensor) -> bool:
-    """Whether the elements are just what a dense storage holds."""
-    lazy = tensor.is_neg() or tensor.is_conj() or tensor._is_zerotensor()
-    return tensor.layout == torch.strided and not tensor.is_nested and not lazy
 
 
 def expression_of(size: torch.SymInt) -> sympy.Expr:

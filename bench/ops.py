@@ -1,0 +1,153 @@
+"""Times `axfuse.ops` beside eager PyTorch, from tiny calls to large ones.
+
+A row is slower if it loses more than 5% or 3 microseconds, whichever is larger. With --kernels every call takes the
+generated kernel, and a star marks those that the fit tests (src/ops/fit.cpp) would give it.
+"""
+
+import argparse
+import collections
+import contextlib
+import functools
+import itertools
+import re
+import statistics
+import sys
+import warnings
+
+import torch
+from axfuse import ops
+from axfuse.ops._forms import overridden, torch_function
+from clocks import median_seconds, on_host
+
+LARGE_ELEMENTS = 1 << 20
+MOST_ELEMENTS = 1 << 24
+DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f64": torch.float64, "i64": torch.int64}
+SCATTERS = {
+    "scatter_add": (),
+    "scatter_add_": (),
+    "scatter_reduce:amax": ("amax",),
+    "scatter_reduce_:mean": ("mean",),
+    "index_add": (),
+    "index_add_": (),
+    "index_reduce_:amin": ("amin",),
+    "index_reduce:mean": ("mean",),
+}
+
+
+def values(dtype, *shape):
+    return (torch.rand(shape) * 9).to(dtype)
+
+
+def indexing_call(operator, dtype, layout, count, targets, width):
+    """`count` indices into `targets` positions. The layout says where the other `width` elements lie."""
+    dim = int(layout == "columns")
+
+    def shape(size):
+        return (size,) if width == 1 else ((width, size) if dim else (size, width))
+
+    name = operator.partition(":")[0]
+    index = torch.randint(targets, shape(count) if layout == "elements" else (count,))
+    if not name.startswith("index") and index.dim() < len(shape(1)):
+        index = index.unsqueeze(1 - dim).expand(shape(count))
+    args = (values(dtype, *shape(targets)), dim, index)
+    if operator not in SCATTERS:
+        return name, args, {}
+    extra = SCATTERS[operator]
+    return name, (*args, values(dtype, *shape(count)), *extra), {"include_self": False} if extra else {}
+
+
+def indexing_rows():
+    layouts = [("rows", 1), ("rows", 4), ("rows", 64), ("rows", 500), ("columns", 32), ("elements", 16)]
+    for operator, dtype, (layout, width), elements, fan_in in itertools.product(
+        [*SCATTERS, "gather", "index_select"],
+        DTYPES,
+        layouts,
+        (1 << k for k in (7, 11, 13, 15, 18, 22)),
+        (0.1, 8, 2000),
+    ):
+        count = elements // width
+        targets = int(count / fan_in)
+        usual = dtype == "f32" or (fan_in == 8 and width in (1, 64))
+        if (
+            usual
+            and count > 1 < targets <= MOST_ELEMENTS / width
+            and not (layout == "elements" and "index" in operator)
+        ):
+            build = functools.partial(indexing_call, operator, DTYPES[dtype], layout, count, targets, width)
+            yield f"{operator}/{dtype}/{layout}/{count}x{width}->{targets}", count * width, build
+
+
+def pieces_call(name, dtype, pieces, rows, width, dim):
+    shape = (rows, width) if dim else (width, rows)
+    parts = [values(dtype, *shape) for _ in range(pieces)]
+    return name, (parts, dim) if name == "cat" else (torch.cat(parts, dim), [width] * pieces, dim), {}
+
+
+def pieces_rows():
+    for name, dtype, pieces, rows, width, dim in itertools.product(
+        ("split_with_sizes_copy", "cat"),
+        ("f32", "bf16"),
+        (1, 3, 48, 1000),
+        (1, 8, 200, 20_000),
+        (1, 13, 256, 20_000),
+        (1, 0),
+    ):
+        if pieces * rows * width <= MOST_ELEMENTS and (dim or (rows == 8 and dtype == "f32")):
+            build = functools.partial(pieces_call, name, DTYPES[dtype], pieces, rows, width, dim)
+            yield f"{name}/{dtype}/dim{dim}/{pieces}x{rows}x{width}", pieces * rows * width, build
+
+
+def measure(name, args, kwargs, mode, round_seconds):
+    function = torch_function(name) if mode == "enabled" else getattr(ops, name)
+    own = functools.partial(torch_function(name), *args, **kwargs)
+    steps = {"eager": own, "axfuse": functools.partial(function, *args, **kwargs)}
+    contexts = {"enabled": ops.enabled, "kernels": functools.partial(overridden, kernels_fit_all=True)}
+
+    def clock(step, calls):
+        with contexts.get(mode, contextlib.nullcontext)() if step is not own else contextlib.nullcontext():
+            step()
+            return on_host(step, calls)
+
+    times = median_seconds(steps, clock, round_seconds)
+    return times["eager"] * 1e6, times["axfuse"] * 1e6
+
+
+def is_slower(eager, ours):
+    return ours - eager > max(0.05 * eager, 3)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", default="", help="a regular expression over the rows' names")
+    parser.add_argument("--kernels", dest="mode", action="store_const", const="kernels")
+    parser.add_argument(
+        "--enabled", dest="mode", action="store_const", const="enabled", help="through torch's own calls"
+    )
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", "index_reduce")
+
+    print(f"{'microseconds per call':56}{'eager':>10}{'axfuse':>10}{'ratio':>8}")
+    large, slower, count = collections.defaultdict(list), [], 0
+    for label, elements, build in itertools.chain(indexing_rows(), pieces_rows()):
+        if not re.search(options.only, label):
+            continue
+        torch.manual_seed(0)
+        name, args, kwargs = build()
+        takes_kernel = ops.which(name, *args, **kwargs).route == "kernel"
+        eager, ours = measure(name, args, kwargs, options.mode, 0.001)
+        if is_slower(eager, ours) and options.mode != "kernels":  # short rounds are noisy, so a loss is timed at length
+            eager, ours = measure(name, args, kwargs, options.mode, 0.04)
+        slower += [label] * is_slower(eager, ours)
+        large[label.partition("/")[0]] += [eager / ours] * (elements >= LARGE_ELEMENTS)
+        count += 1
+        print(f"{label:56}{eager:10.1f}{ours:10.1f}{eager / ours:8.2f} {'*' * takes_kernel}", flush=True)
+
+    large["the scatter family"] = [ratio for operator in SCATTERS for ratio in large.get(operator, [])]
+    for operator, ratios in filter(lambda item: item[1], large.items()):
+        print(f"{operator}: {statistics.geometric_mean(ratios):.2f}x over {len(ratios)} large rows")
+    print(f"{len(slower)} of {count} rows are slower: {' '.join(slower)}")
+    return int(bool(slower) and options.mode != "kernels")
+
+
+if __name__ == "__main__":
+    sys.exit(main())

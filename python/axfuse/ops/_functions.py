@@ -1,0 +1,104 @@
+"""The operators, with PyTorch's signatures."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from axfuse.ops._forms import ENTRIES, torch_function
+
+_OWN = {name: torch_function(name) for name in ENTRIES}
+
+
+def _entry(name: str) -> Callable[..., Tensor]:
+    # `torch.compile` should see PyTorch's operator, so that it can fuse it.
+    return _OWN[name] if is_compiling() else ENTRIES[name]
+
+
+def scatter_reduce(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    src: Tensor,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `torch.scatter_reduce`. `reduce="add"` means `"sum"`."""
+    reduce = "sum" if reduce == "add" else reduce
+    return _entry("scatter_reduce")(input, dim, index, src, reduce, include_self=include_self, out=out)
+
+
+def scatter_reduce_(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """As `Tensor.scatter_reduce_`. `reduce="add"` means `"sum"`."""
+    reduce = "sum" if reduce == "add" else reduce
+    return _entry("scatter_reduce_")(input, dim, index, src, reduce, include_self=include_self)
+
+
+def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """As `torch.scatter_add`."""
+    return _entry("scatter_add")(input, dim, index, src, out=out)
+
+
+def scatter_add_(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    """As `Tensor.scatter_add_`."""
+    return _entry("scatter_add_")(input, dim, index, src)
+
+
+def index_add(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: complex = 1, out: Tensor | None = None
+) -> Tensor:
+    """As `torch.index_add`."""
+    return _entry("index_add")(input, dim, index, source, alpha=alpha, out=out)
+
+
+def index_add_(input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: complex = 1) -> Tensor:
+    """As `Tensor.index_add_`."""
+    return _entry("index_add_")(input, dim, index, source, alpha=alpha)
+
+
+def index_reduce(
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    reduce: str,
+    *,
+    include_self: bool = True,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `torch.index_reduce`."""
+    return _entry("index_reduce")(input, dim, index, source, reduce, include_self=include_self, out=out)
+
+
+def index_reduce_(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """As `Tensor.index_reduce_`."""
+    return _entry("index_reduce_")(input, dim, index, source, reduce, include_self=include_self)
+
+
+def gather(input: Tensor, dim: int, index: Tensor, *, sparse_grad: bool = False, out: Tensor | None = None) -> Tensor:
+    """As `torch.gather`."""
+    return _entry("gather")(input, dim, index, sparse_grad=sparse_grad, out=out)
+
+
+def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """As `torch.index_select`."""
+    return _entry("index_select")(input, dim, index, out=out)
+
+
+def split_with_sizes_copy(
+    input: Tensor, split_sizes: Sequence[int], dim: int = 0, *, out: Sequence[Tensor] | None = None
+) -> Any:
+    """As `torch.split_with_sizes_copy`: a tuple of copies, or `None` with `out`."""
+    return _entry("split_with_sizes_copy")(input, split_sizes, dim, out=out)
+
+
+def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
+    """As `torch.cat`."""
+    return _entry("cat")(tensors, dim, out=out)
