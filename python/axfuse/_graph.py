@@ -54,7 +54,7 @@ class _Walker:
         self._module = module
         self._options = options
         target = target_for(module.graph, options)
-        self._builder = Builder(target.compiler)
+        self._builder = Builder(target.compiler, options.products)
         self._values = Values(target, self._builder, Sizes(self._builder, constants))
         self._operators = Operators(self._builder, self._values, module.graph)
         self._environment: dict[FxNode, Any] = {}

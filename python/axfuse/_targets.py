@@ -12,7 +12,7 @@ import torch
 from torch.fx import Graph
 
 from axfuse import _hooks
-from axfuse._native import Compiler
+from axfuse._native import Compiler, Products
 
 _CPU = torch.device("cpu")
 _CHOICES = {"vector_bytes": (16, 32, 64), "target": ("cpu", "cuda")}
@@ -25,6 +25,7 @@ class Options:
     vector_bytes: int = 64
     target: str | None = None
     deterministic: bool = False
+    products: Products = Products.NEVER
 
     @staticmethod
     def parse(given: Mapping[str, Any]) -> "Options":

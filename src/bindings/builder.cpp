@@ -7,6 +7,12 @@
 
 namespace axfuse {
 
+Builder::Builder(Compiler compiler, ProductPolicy::Use products) : compiler_(std::move(compiler)) {
+  graph_.on_gpu = compiler_.torch->on_gpu();
+  if (const auto* jit = std::get_if<cpu::Jit>(&compiler_.target))
+    graph_.products = {products, jit->machine().panel_bytes()};
+}
+
 DType Builder::dtype_of(nb::handle torch_dtype) const {
   const std::optional<DType> dtype = compiler_.torch->dtype_of(torch_dtype);
   if (!dtype) fail("{} is not a native type", nb::str(torch_dtype).c_str());

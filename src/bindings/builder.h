@@ -26,7 +26,8 @@ class Builder {
   /// A type is `None` for an opaque object, a size for an integer, or a tensor's (dtype, sizes, strides).
   using Type = nb::handle;
 
-  explicit Builder(Compiler compiler) : compiler_(std::move(compiler)) { graph_.on_gpu = compiler_.torch->on_gpu(); }
+  /// Only the CPU target generates products.
+  Builder(Compiler compiler, ProductPolicy::Use products);
 
   /// Names the user's operator that the next nodes come from.
   void begin(std::string op, std::string location) { graph_.origins.push_back({std::move(op), std::move(location)}); }

@@ -87,8 +87,12 @@ void bind_compiler(nb::module_& module) {
       .def_prop_ro("loaded_count", [](const Compiler& self) { return std::get<cpu::Jit>(self.target).loaded_count(); });
   const nb::class_<NodeHandle> node(module, "Node");
   const nb::class_<HostNumber> host_number(module, "HostNumber");
+  nb::enum_<ProductPolicy::Use>(module, "Products")
+      .value("NEVER", ProductPolicy::Use::never)
+      .value("WHERE_FASTER", ProductPolicy::Use::where_faster)
+      .value("ALWAYS", ProductPolicy::Use::always);
   nb::class_<Builder>(module, "Builder")
-      .def(nb::init<Compiler>())
+      .def(nb::init<Compiler, ProductPolicy::Use>())
       .def("begin", &Builder::begin)
       .def("symbol", &Builder::symbol, "hint"_a, "at_least"_a.none())
       .def("input", &Builder::input, "type"_a.none())

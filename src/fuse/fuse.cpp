@@ -1,6 +1,7 @@
 #include "fuse/fuse.h"
 
 #include "fuse/grain.h"
+#include "fuse/product_tiles.h"
 #include "ir/support.h"
 
 namespace axfuse {
@@ -34,12 +35,31 @@ double traffic(const std::vector<Stream>& streams) {
 void add_matched_streams(std::vector<Stream>& into, const std::vector<Stream>& streams,
                          const std::vector<Match>& matches, AxisPart Match::* side) {
   for (const Stream& stream : streams) {
-    into.push_back({stream.buffer, stream.writes, stream.bytes});
+    into.push_back({stream.buffer, stream.writes, stream.bytes, {}, stream.factor});
     for (int k = 0; k < length(matches); ++k) {
       const AxisPart& part = matches[k].*side;
       into.back().strides.emplace_back(k, stream.stride(part.axis) * part.inner.hint());
     }
   }
+}
+
+bool is_kept(const Match& match, const Group& first, const Group& second) {
+  return first.keeps(match.first.axis) && second.keeps(match.second.axis);
+}
+
+std::optional<std::string> objection_where_products_meet(const Group& first, const Group& second,
+                                                         std::vector<Axis> axes, const std::vector<Stream>& streams,
+                                                         double saved_bytes) {
+  std::vector<FinestTiling> earlier;
+  for (const Group* group : {&first, &second}) {
+    if (std::ranges::any_of(group->members, [](const Member& member) { return member.nest.has(Role::scattered); }))
+      return "a product and a scatter need tiles of different kinds";
+    const std::vector<Stream> own = group->streams();
+    if (has_product(own)) earlier.push_back(finest_product_tiling(group->kept_in_memory_order(), own));
+  }
+  const std::vector<AxisId> order = memory_order(transformed(axes, std::mem_fn(&Axis::id)), streams);
+  std::ranges::sort(axes, {}, [&](const Axis& axis) { return position_of(order, axis.id); });
+  return objection_to_product(axes, streams, first.work() + second.work(), saved_bytes, earlier);
 }
 
 /// Whether all members have just the matched loops and agree on the reduced ones, so that they merge into one nest.
@@ -48,8 +68,7 @@ bool become_one_nest(const Group& first, const Group& second, const std::vector<
   const auto agrees = [&](const Member& member, AxisPart Match::* side) {
     const Nest& nest = member.nest;
     const auto same_role = [&](const Match& match) {
-      const bool kept = first.keeps(match.first.axis) && second.keeps(match.second.axis);
-      return kept || nest.axes[nest.find((match.*side).axis)].role == Role::reduced;
+      return is_kept(match, first, second) || nest.axes[nest.find((match.*side).axis)].role == Role::reduced;
     };
     return product(transformed(nest.axes, std::mem_fn(&Axis::extent))) == volume &&
            (!nest.has(Role::reduced) || std::ranges::all_of(matches, same_role));
@@ -75,11 +94,16 @@ std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& 
   add_matched_streams(streams, first_streams, alignment.matches, &Match::first);
   add_matched_streams(streams, second_streams, alignment.matches, &Match::second);
   std::vector<Axis> axes;
-  const bool cuts_reduced_axes = !costs.thread_blocks || become_one_nest(first, second, alignment.matches);
+  const bool cuts_reduced_axes =
+      costs.thread_blocks ? become_one_nest(first, second, alignment.matches) : !has_product(streams);
   for (int k = 0; k < length(alignment.matches); ++k) {
     const Match& match = alignment.matches[k];
-    if (cuts_reduced_axes || (first.keeps(match.first.axis) && second.keeps(match.second.axis)))
-      axes.push_back({k, match.extent});
+    if (cuts_reduced_axes || is_kept(match, first, second)) axes.push_back({k, match.extent});
+  }
+  if (has_product(streams)) {
+    if (auto objection = objection_where_products_meet(first, second, axes, streams, alignment.saved_bytes))
+      return *objection;
+    return FusionPlan(std::move(alignment.matches));
   }
   const Grain grain = grain_of(axes, streams, work, costs);
   // Tiles of a fixed number grow with the symbolic sizes inside them.

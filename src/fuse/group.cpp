@@ -55,6 +55,7 @@ Group Group::of(int task, Nest nest, const Loops& loops) {
   const bool into_copies = !loops.costs.thread_blocks && !nest.routing && scatters_into_copies(nest, loops.buffers);
   Group group;
   group.shared = filtered(nest.axes, [&](const Axis& axis) {
+    if (nest.is_product()) return axis.role == Role::parallel;
     return axis.role != Role::scanned && axis.role != Role::ragged && (axis.role != Role::scattered || into_copies);
   });
   group.members.emplace_back(task, std::move(nest), loops.buffers);
@@ -79,6 +80,17 @@ bool Group::uses_as(AxisId axis, Role role) const {
 }
 
 bool Group::keeps(AxisId axis) const { return !uses_as(axis, Role::reduced) && !uses_as(axis, Role::scattered); }
+
+std::vector<Axis> Group::in_memory_order() const {
+  const Nest& first = members.front().nest;
+  const auto is_shared = [&](AxisId id) { return std::ranges::find(shared, id, &Axis::id) != shared.end(); };
+  return transformed(memory_order(filtered(axis_ids(first), is_shared), streams()),
+                     [&](AxisId id) { return first.axes[first.find(id)]; });
+}
+
+std::vector<Axis> Group::kept_in_memory_order() const {
+  return filtered(in_memory_order(), [&](const Axis& axis) { return keeps(axis.id); });
+}
 
 bool conflict(const Access& a, const Access& b, const std::vector<Buffer>& buffers) {
   if (a.buffer != b.buffer) return false;

@@ -53,6 +53,9 @@ struct Group {
   [[nodiscard]] bool uses_as(AxisId axis, Role role) const;
   /// Whether a shared axis is parallel in every member.
   [[nodiscard]] bool keeps(AxisId axis) const;
+  /// The shared axes, from outermost to innermost in memory.
+  [[nodiscard]] std::vector<Axis> in_memory_order() const;
+  [[nodiscard]] std::vector<Axis> kept_in_memory_order() const;
 };
 
 /// Whether two accesses must keep their order.

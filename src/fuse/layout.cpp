@@ -29,6 +29,8 @@ std::vector<Stream> streams_of(const Nest& nest, const std::vector<Buffer>& buff
     const Buffer& buffer = buffers[instr.buffer];
     if (buffer.strides.size() != buffer.shape.size()) continue;
     Stream stream{instr.buffer, instr.is_store()};
+    if (nest.is_product() && !instr.is_store())
+      stream.factor = &instr == nest.panel_load() ? Stream::Factor::panels : Stream::Factor::rows;
     AxisSet moving;
     for (const auto& [ref, coefficient] : flat_index(nest, instr.indices, buffer.strides).terms) {
       moving |= varies[ref];

@@ -13,7 +13,11 @@ struct Stream {
   double bytes = 0;                                 ///< estimated, counting each element once
   std::vector<std::pair<AxisId, int64_t>> strides;  ///< estimated magnitudes, for the axes that it moves along
 
+  /// Which factor of a product it reads.
+  enum class Factor : uint8_t { none, rows, panels } factor = Factor::none;
+
   [[nodiscard]] int64_t stride(AxisId axis) const;
+  [[nodiscard]] bool moves_along(AxisId axis) const { return stride(axis) != 0; }
 };
 
 /// The accesses to buffers that already have strides.

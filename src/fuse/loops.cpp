@@ -52,6 +52,8 @@ class LoopBuilder {
       buffer = {node.dtype, graph_[source->first].shape, source->second, home};
     } else if (materialize != nullptr && materialize->strides) {
       buffer = {node.dtype, node.shape, *materialize->strides, home};
+    } else if (node.is<Contract>() || (materialize != nullptr && materialize->row_major)) {
+      buffer.strides = contiguous_strides(node.shape);
     }
     return home_buffers_[home] = loops_.add(std::move(buffer));
   }
@@ -76,6 +78,8 @@ class LoopBuilder {
       add_scatter(node, *scatter, buffer);
     } else if (const auto* reduce = node.as<Reduce>()) {
       add_combination(node, buffer, reduce->axes, Role::reduced, reduce->combiner);
+    } else if (const auto* contract = node.as<Contract>()) {
+      add_combination(node, buffer, contract->axes, Role::reduced, Op::add);
     } else if (const auto* segments = node.as<Segments>()) {
       add_segments(node, segments->combiner, buffer);
     } else if (const auto* scan = node.as<Scan>()) {
@@ -132,8 +136,13 @@ class LoopBuilder {
       if (role == Role::reduced) {
         for (const int axis : axes) target[axis] = {};
       }
-      builder.store(buffer, target, inliner.value(operand, at), role == Role::reduced ? Write::reduce : Write::scan,
-                    combiner);
+      Ref term = inliner.value(operand, at);
+      Write write = role == Role::reduced ? Write::reduce : Write::scan;
+      if (node.is<Contract>()) {
+        term = builder.apply(Op::mul, {term, inliner.value(node.operands[1], at)}, node.dtype);
+        write = Write::contract;
+      }
+      builder.store(buffer, target, term, write, combiner);
     });
   }
 
@@ -200,7 +209,7 @@ class LoopBuilder {
       Buffer& buffer = loops_.buffers[store.buffer];
       if (buffer.strides.size() != buffer.shape.size()) buffer.strides = natural_strides(nest, store, loops_.buffers);
     }
-    if (loops_.costs.thread_blocks) return ordering_.add_nest(std::move(nest));
+    if (loops_.costs.thread_blocks || nest.is_product()) return ordering_.add_nest(std::move(nest));
     while (const std::optional<Ref> value = worth_hoisting(nest, loops_.buffers)) submit(extract(nest, *value, loops_));
     if (nest.routing) add_routed_axis(nest);
     ordering_.add_nest(std::move(nest));

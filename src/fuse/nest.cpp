@@ -36,7 +36,14 @@ double Nest::work() const {
   return total;
 }
 
+const Instr* Nest::panel_load() const {
+  const Instr* factor = &code[factors()[1]];
+  if (factor->kind == Kind::apply && factor->op == Op::cast) factor = &code[factor->operands[0]];
+  return factor->kind == Kind::load ? factor : nullptr;
+}
+
 double Nest::cost() const {
+  if (is_product()) return 1;
   double total = 0;
   for (const Instr& instr : code) total += axfuse::cost(instr);
   return total;
@@ -90,7 +97,7 @@ double cost(const Instr& instr) {
 std::string text(const Instr& instr) {
   constexpr std::array kinds = {"axis",     "digit", "bound", "literal", "index", "load",
                                 "prefetch", "apply", "store", "limit",   "check"};
-  constexpr std::array writes = {"assign", "stream", "combine", "reduce", "accumulate", "scan"};
+  constexpr std::array writes = {"assign", "stream", "combine", "reduce", "accumulate", "scan", "contract"};
   std::string line(instr.kind == Kind::apply ? info(instr.op).name : kinds[static_cast<int>(instr.kind)]);
   line += '.';
   line += info(instr.dtype).name;

@@ -38,6 +38,7 @@ enum class Write : uint8_t {
   reduce,      ///< they are combined over the reduced axes, and the total is written
   accumulate,  ///< as `reduce`, and the total is combined with what memory holds
   scan,        ///< the running total is written
+  contract,    ///< as `reduce`, of a product that need not be rounded, and the only store of its nest
 };
 
 /// One scalar operation of a loop body.
@@ -73,7 +74,9 @@ struct Instr {
     return is_store() || kind == Kind::check || kind == Kind::limit || kind == Kind::prefetch;
   }
   [[nodiscard]] bool assigns() const { return is_store() && (write == Write::assign || write == Write::stream); }
-  [[nodiscard]] bool reduces() const { return is_store() && (write == Write::reduce || write == Write::accumulate); }
+  [[nodiscard]] bool reduces() const {
+    return is_store() && (write == Write::reduce || write == Write::accumulate || write == Write::contract);
+  }
 
   /// Every instruction that this one reads, directly or through an index.
   [[nodiscard]] std::vector<Ref> inputs() const;
@@ -96,6 +99,11 @@ struct Nest {
   /// The axis's position, which is also its instruction, or -1.
   [[nodiscard]] int find(AxisId id) const;
   [[nodiscard]] bool has(Role role) const;
+  [[nodiscard]] bool is_product() const { return !code.empty() && code.back().write == Write::contract; }
+  /// Of a product: the factor that is broadcast row by row, and the one that is read in panels.
+  [[nodiscard]] const std::vector<Ref>& factors() const { return code[code.back().operands[0]].operands; }
+  /// Of a product, the load that the second factor is or converts, if there is one.
+  [[nodiscard]] const Instr* panel_load() const;
   /// The number of values that an axis, digit or bound takes.
   [[nodiscard]] const Size& extent_of(Ref ref) const;
   /// Estimated iterations.

@@ -18,7 +18,9 @@ constexpr double copied_code_limit = 256;
 constexpr int depth_limit = 96;  ///< bounds the recursion that builds a loop body
 
 bool is_update(const Node& node) { return node.is<Scatter, Overlay>(); }
-bool needs_loops_of_its_own(const Node& node) { return is_update(node) || node.is<Reduce, Segments, Scan, Concat>(); }
+bool needs_loops_of_its_own(const Node& node) {
+  return is_update(node) || node.is<Reduce, Contract, Segments, Scan, Concat>();
+}
 bool is_computed(const Node& node) { return node.is<Map, Gather>() || needs_loops_of_its_own(node); }
 
 /// How many times a view repeats each element that it reads.
@@ -76,6 +78,7 @@ class StoragePlanner {
       if (node.is<Materialize>() && is_computed(graph_[node.operands[0]])) adopt(id);
       if (node.is<Materialize>()) adopt_through_view(id);
       if (is_update(node)) isolate_from_base(node);
+      if (node.is<Contract>()) store_factors(node);
       // A concatenation that is only a piece of another is written straight into that one.
       if (node.is<Concat>() && users_[id].size() == 1 && graph_[users_[id][0]].is<Concat>()) places_[id].stored = false;
     }
@@ -116,7 +119,7 @@ class StoragePlanner {
     const NodeId earlier = places_[value].home;
     if (earlier == value) {
       places_[value] = {true, materialize};
-    } else if (!graph_[materialize].as<Materialize>()->strides) {
+    } else if (const auto* copy = graph_[materialize].as<Materialize>(); !copy->strides && !copy->row_major) {
       places_[materialize].home = earlier;
     }
   }
@@ -130,6 +133,15 @@ class StoragePlanner {
     if (auto own = strides_before(view, graph_[value].shape, *strides)) {
       places_[value].home = materialize;
       places_[materialize].source.emplace(value, std::move(*own));
+    }
+  }
+
+  /// A product reads each element many times, and its registers are full.
+  void store_factors(const Node& product) {
+    for (NodeId factor : product.operands) {
+      if (graph_[factor].is<Map>() && graph_[factor].as<Map>()->op == Op::cast) factor = graph_[factor].operands[0];
+      while (graph_[factor].is<View, Reshape>()) factor = graph_[factor].operands[0];
+      places_[factor].stored |= graph_[factor].is<Map, Gather>();
     }
   }
 
@@ -225,7 +237,7 @@ class StoragePlanner {
       pass({id, node.is<Concat>() ? k : std::min(k, 1)}, estimate(graph_[operand].shape));
     } else {
       pass({id, node.is<Segments>() && k == 0},
-           estimate(node.is<Reduce, Segments>() ? graph_[operand].shape : node.shape));
+           estimate(node.is<Reduce, Contract, Segments>() ? graph_[operand].shape : node.shape));
     }
   }
 

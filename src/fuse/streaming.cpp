@@ -93,7 +93,7 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
   std::map<BufferId, double> touched;
   std::map<BufferId, Access> writes;
   for (const Member& member : group.members) {
-    if (member.nest.has(Role::scattered)) return;
+    if (member.nest.has(Role::scattered) || member.nest.is_product()) return;
     for (const Access& access : member.accesses) {
       if (!outside[access.buffer]) continue;
       touched[access.buffer] += access.bytes;

@@ -6,6 +6,27 @@
 
 namespace axfuse {
 
+namespace {
+
+bool is_frozen(const Graph& graph, const Node& node) {
+  if (const auto* input = node.as<Input>()) return input->frozen;
+  const auto is_static = [](const Affine& map) {
+    return map.offset.is_static() && std::ranges::all_of(map.steps, &Size::is_static);
+  };
+  const auto* iota = node.as<Iota>();
+  const auto* view = node.as<View>();
+  const auto* overlay = node.as<Overlay>();
+  const auto* check = node.as<Check>();
+  return !node.is<External, Store>() && std::ranges::all_of(node.shape, &Size::is_static) &&
+         std::ranges::all_of(node.operands, [&](NodeId id) { return graph[id].frozen; }) &&
+         (iota == nullptr || is_static(iota->value)) &&
+         (view == nullptr || std::ranges::all_of(view->source, is_static)) &&
+         (overlay == nullptr || std::ranges::all_of(overlay->region, is_static)) &&
+         (check == nullptr || check->failure.bound.is_static());
+}
+
+}  // namespace
+
 const HostValue* Node::host_value() const {
   if (const auto* input = as<Input>()) return &input->value;
   if (const auto* external = as<External>()) return &external->value;
@@ -23,6 +44,7 @@ NodeId Graph::add(Node node) {
   } catch (const InternalError& error) {
     fail("{}: {} (from {})", text(node), error.what(), origins[node.origin].op);
   }
+  node.frozen = is_frozen(*this, node);
   nodes.push_back(std::move(node));
   return length(nodes) - 1;
 }

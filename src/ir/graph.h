@@ -47,6 +47,7 @@ struct HostValue {
 /// An argument of the program.
 struct Input {
   HostValue value;
+  bool frozen = false;  ///< a weight: every call passes the same values
 };
 
 /// Anything the primitives do not express, run by the host. Its operands are objects that the host holds.
@@ -107,6 +108,12 @@ struct Reduce {
   std::vector<int> axes;
 };
 
+/// The sum over `axes` of the product of two operands of one shape; those axes stay, with size 1. Each term may be
+/// added without rounding it first. It is fast where operand 1 is contiguous along the last axis.
+struct Contract {
+  std::vector<int> axes;
+};
+
 /// Row k of the result combines, in order, rows `[starts[k], starts[k] + counts[k])` of operand 0. Operands 1 and 2 are
 /// those int64 vectors; they must stay within operand 0.
 struct Segments {
@@ -127,13 +134,14 @@ struct Check {
 /// The operand in memory of its own. With strides, it is a tensor that the host holds.
 struct Materialize {
   std::optional<Shape> strides;
+  bool row_major = false;  ///< without strides, the layout is otherwise the compiler's choice
 };
 
 /// Writes operand 1 to input operand 0 once everything else has read the input's old value.
 struct Store {};
 
 using Primitive = std::variant<Input, External, Constant, Iota, Map, View, Reshape, Concat, Overlay, Gather, Scatter,
-                               Reduce, Segments, Scan, Check, Materialize, Store>;
+                               Reduce, Contract, Segments, Scan, Check, Materialize, Store>;
 
 struct Node {
   Primitive primitive;
@@ -141,6 +149,7 @@ struct Node {
   DType dtype = DType::float32;
   Shape shape;
   int origin = 0;
+  bool frozen = false;  ///< the same in every call; `Graph::add` works it out
 
   template <typename Kind>
   [[nodiscard]] const Kind* as() const {
@@ -170,6 +179,13 @@ struct Assumption {
   ErrorKind error = ErrorKind::runtime;
 };
 
+/// When matrix products, convolutions and attention get generated kernels, and not those of the host's libraries.
+struct ProductPolicy {
+  enum class Use : uint8_t { never, where_faster, always };
+  Use use = Use::never;
+  int panel_bytes = 64;  ///< the columns that the target takes at once
+};
+
 /// Tensor operations in an order in which they can run.
 struct Graph {
   std::vector<Node> nodes;
@@ -179,6 +195,7 @@ struct Graph {
   int symbol_count = 0;
   /// Eager mode's CUDA kernels are the specification. They round and check in other places than its CPU kernels.
   bool on_gpu = false;
+  ProductPolicy products;
 
   /// Appends a node, or throws `InternalError` if it breaks its primitive's rules.
   NodeId add(Node node);

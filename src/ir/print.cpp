@@ -44,10 +44,13 @@ struct Printer {
     return fmt::format("scatter_{}{}", p.combiner ? info(*p.combiner).name : "write", coordinates_text(p.coordinates));
   }
   Text operator()(const Reduce& p) const { return fmt::format("reduce_{}{}", info(p.combiner).name, p.axes); }
+  Text operator()(const Contract& p) const { return fmt::format("contract{}", p.axes); }
   Text operator()(const Segments& p) const { return fmt::format("segments_{}", info(p.combiner).name); }
   Text operator()(const Scan& p) const { return fmt::format("scan_{}[{}]", info(p.combiner).name, p.axis); }
   Text operator()(const Check&) const { return "check"; }
-  Text operator()(const Materialize& p) const { return "materialize" + (p.strides ? text(*p.strides) : ""); }
+  Text operator()(const Materialize& p) const {
+    return "materialize" + (p.strides ? text(*p.strides) : (p.row_major ? "[row-major]" : ""));
+  }
   Text operator()(const Store&) const { return "store"; }
 };
 

@@ -26,6 +26,8 @@ class Tensor {
   [[nodiscard]] int rank() const { return static_cast<int>(node().shape.size()); }
   [[nodiscard]] bool is_empty() const { return product(node().shape) == 0; }
 
+  [[nodiscard]] bool is_frozen() const { return node().frozen; }
+
   /// Whether the elements are evidently the same all along `axis`, as after an `expand`.
   [[nodiscard]] bool is_uniform_along(int axis) const;
 

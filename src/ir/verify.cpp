@@ -109,13 +109,24 @@ struct Verifier {
     addresses(scatter.coordinates, operand(1).shape);
     if (scatter.combiner) combines(*scatter.combiner);
   }
-  void operator()(const Reduce& reduce) const {
+  void reduces(const std::vector<int>& axes) const {
     same_type_as(0);
-    combines(reduce.combiner);
     require(!is_half(node.dtype), "16-bit floats are not accumulated in");
     Shape shape = operand(0).shape;
-    for (const int axis : reduce.axes) shape.at(axis) = 1;
+    for (const int axis : axes) {
+      require(axis >= 0 && axis < length(shape), "no such axis");
+      shape[axis] = 1;
+    }
     require(shape == node.shape, "wrong result shape");
+  }
+  void operator()(const Reduce& reduce) const {
+    combines(reduce.combiner);
+    reduces(reduce.axes);
+  }
+  void operator()(const Contract& contract) const {
+    reduces(contract.axes);
+    same_type_as(1);
+    require(is_float(node.dtype) && operand(1).shape == operand(0).shape, "factors are floats of one shape");
   }
   void operator()(const Segments& segments) const {
     same_type_as(0);

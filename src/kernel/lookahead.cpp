@@ -28,7 +28,7 @@ void prefetch_across_nests(std::vector<TileNest>& nests, const std::vector<Buffe
   };
   const auto busiest = std::ranges::max_element(nests, {}, effort);
   const Size iterations = product(extents_of(busiest->nest));
-  if (nests.size() < 2 || busiest->nest.has(Role::scattered)) return;
+  if (nests.size() < 2 || busiest->nest.has(Role::scattered) || busiest->nest.is_product()) return;
 
   std::vector<BufferId> seen;
   std::vector<Instr> prefetches;

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "fuse/grain.h"
+#include "fuse/product_tiles.h"
 #include "fuse/streaming.h"
 #include "ir/support.h"
 #include "kernel/collapse.h"
@@ -90,16 +91,25 @@ Size rounded_tile(const Size& wanted, const Size& extent) {
   return min(even, extent);
 }
 
+std::vector<Cut> product_cuts(const Group& group, const std::vector<Nest>& flat, const std::vector<BufferId>& scratch,
+                              const std::vector<Stream>& streams) {
+  // Only small work fuses a product with a scatter.
+  if (std::ranges::any_of(flat, [](const Nest& nest) { return nest.has(Role::scattered); })) return {};
+  std::vector<Cut> cuts = collapsed_axes(group, in_product_order(group.kept_in_memory_order(), streams), flat, scratch);
+  const auto axes = transformed(cuts, [](const Cut& cut) { return Axis{cut.id, cut.axis.extent}; });
+  const std::vector<int64_t> tiles = product_tiles(axes, streams, group.work());
+  for (int k = 0; k < length(cuts); ++k)
+    cuts[k].axis.tile = tiles[k] == 0 ? 0 : min(tiles[k], max(cuts[k].axis.extent, 1));
+  std::erase_if(cuts, [](const Cut& cut) { return cut.axis.tile == 0; });
+  return cuts;
+}
+
 }  // namespace
 
 std::vector<Cut> choose_cuts(const Group& group, const std::vector<Nest>& flat, const std::vector<BufferId>& scratch) {
   const std::vector<Stream> streams = group.streams();
-  const Nest& first = group.members.front().nest;
-  const auto is_shared = [&](AxisId id) {
-    return std::ranges::find(group.shared, id, &Axis::id) != group.shared.end();
-  };
-  std::vector<Axis> ordered = transformed(memory_order(filtered(axis_ids(first), is_shared), streams),
-                                          [&](AxisId id) { return first.axes[first.find(id)]; });
+  if (has_product(streams)) return product_cuts(group, flat, scratch, streams);
+  std::vector<Axis> ordered = group.in_memory_order();
   if (!needs_partial_results(group, ordered, streams)) {
     std::erase_if(ordered, [&](const Axis& axis) { return !group.keeps(axis.id); });
   }

@@ -54,6 +54,8 @@ void add_normalization_rules(Rules& rules);
 void add_pooling_rules(Rules& rules);
 void add_embedding_bag_rules(Rules& rules);
 void add_product_rules(Rules& rules);
+void add_convolution_rules(Rules& rules);
+void add_attention_rules(Rules& rules);
 void add_loss_rules(Rules& rules);
 
 }  // namespace axfuse

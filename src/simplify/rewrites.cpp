@@ -136,6 +136,7 @@ std::optional<Tensor> rewrite(Site site, const Node& node, const std::vector<boo
   if (product(node.shape) == 0) return constant(site, 0.0, node.dtype, node.shape);
   const Tensor x(site, node.operands[0]);
   if (const auto* reduce = node.as<Reduce>()) return rewrite_reduce(x, node, *reduce);
+  if (node.is<Contract>() && x.is_empty()) return constant(site, 0.0, node.dtype, node.shape);
   if (const auto* view = node.as<View>()) {
     const std::optional<Tensor> piece = view_of_piece(x, node, view->source);
     return piece ? *piece : x.view(view->source, node.shape);

@@ -20,7 +20,7 @@ Graph rebuild(const Graph& graph, Place place) {
     for (const NodeId operand : graph[id].operands) live[operand] = true;
   }
 
-  Graph result{{}, {}, graph.origins, graph.assumptions, graph.symbol_count, graph.on_gpu};
+  Graph result{{}, {}, graph.origins, graph.assumptions, graph.symbol_count, graph.on_gpu, graph.products};
   std::vector<NodeId> renamed(graph.nodes.size());
   for (NodeId id = 0; id < length(graph.nodes); ++id) {
     if (!live[id]) continue;
@@ -36,7 +36,8 @@ Graph rebuild(const Graph& graph, Place place) {
 Graph merge_common_subexpressions(const Graph& graph) {
   std::unordered_map<std::string, NodeId> known;
   return rebuild(graph, [&](Graph& result, Node node, NodeId) {
-    if (node.is<Input, External, Materialize, Store>()) return result.add(std::move(node));
+    const auto* copy = node.as<Materialize>();
+    if (node.is<Input, External, Store>() || (copy != nullptr && !copy->row_major)) return result.add(std::move(node));
     const auto [entry, is_new] = known.try_emplace(text(node), length(result.nodes));
     return is_new ? result.add(std::move(node)) : entry->second;
   });

@@ -134,6 +134,14 @@ struct Evaluator {
       combine(p.combiner, result_at(at), operand(0).values[flat]);
     });
   }
+  void operator()(const Contract& p) const {
+    std::ranges::fill(result.values, 0.0);
+    for_each(operand(0), [&](int64_t flat, Position at) {
+      for (const int axis : p.axes) at[axis] = 0;
+      combine(Op::add, result_at(at),
+              apply_op(Op::mul, {operand(0).values[flat], operand(1).values[flat]}, node.dtype));
+    });
+  }
   void operator()(const Segments& p) const {
     fill([&](int64_t, Position at) {
       const auto range = [&, row = at[0]](int k) { return std::get<int64_t>(operand(k).values[row]); };

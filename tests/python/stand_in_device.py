@@ -54,7 +54,9 @@ def add_kernel(op, calls):
         result = op(*tree_map_only(torch.Tensor, _on_cpu, args), **tree_map_only(torch.Tensor, _on_cpu, kwargs))
         if target is None:
             return tree_map_only(torch.Tensor, lambda t: _copy_from(t, _empty(t.shape, t.dtype)), result)
-        return result if result is None else _copy_from(result.clone(), _resize(target, result.shape))
+        if result is None:  # the dispatcher does not count the versions of tensors in a list
+            return torch.autograd.graph.increment_version(target)
+        return _copy_from(result.clone(), _resize(target, result.shape))
 
     _library.impl(op, kernel, "PrivateUse1")
 
@@ -68,7 +70,10 @@ def register(name, cann_version=""):
         (aten.empty.memory_format, _empty),
         (aten.resize_.default, _resize),
         (aten.as_strided.default, _as_strided),
-        (aten.view.default, lambda t, sizes: _as_strided(t, _on_cpu(t).view(sizes).shape, _on_cpu(t).view(sizes).stride())),
+        (
+            aten.view.default,
+            lambda t, sizes: _as_strided(t, _on_cpu(t).view(sizes).shape, _on_cpu(t).view(sizes).stride()),
+        ),
         (aten._reshape_alias.default, _as_strided),
         (aten._copy_from.default, _copy_from),
     ]:

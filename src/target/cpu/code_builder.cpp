@@ -142,6 +142,13 @@ std::vector<Value*> CodeBuilder::transpose(std::vector<Value*> rows) {
   return rows;
 }
 
+Lanes CodeBuilder::first_lanes(Value* count, int lanes) {
+  if (const auto* fixed = llvm::dyn_cast<llvm::ConstantInt>(count))
+    return {lanes, static_cast<int>(fixed->getSExtValue())};
+  Value* limit = spread(CreateTrunc(count, getInt32Ty()), lanes);
+  return {lanes, lanes, CreateICmpSLT(lane_numbers(getInt32Ty(), lanes), limit)};
+}
+
 Value* CodeBuilder::where_active(const Lanes& lanes, Value* value, Value* other) {
   if (lanes.is_full()) return value;
   if (lanes.mask != nullptr) return CreateSelect(lanes.mask, value, other);

@@ -50,6 +50,8 @@ class CodeBuilder : public llvm::IRBuilder<> {
   Value* concatenate(std::vector<Value*> vectors);
   /// Rows become columns. There are as many rows as lanes.
   std::vector<Value*> transpose(std::vector<Value*> rows);
+  /// The first `count` of `lanes`.
+  Lanes first_lanes(Value* count, int lanes);
   /// `value` with `other` in the inactive lanes.
   Value* where_active(const Lanes& lanes, Value* value, Value* other);
 

@@ -8,6 +8,7 @@
 
 #include "ir/support.h"
 #include "target/cpu/prefetch.h"
+#include "target/cpu/product.h"
 #include "target/cpu/total.h"
 
 namespace axfuse::cpu {
@@ -127,13 +128,6 @@ class LoopEmitter {
 
   Value* lesser(Value* a, Value* b) { return code_.CreateSelect(code_.CreateICmpSLT(a, b), a, b); }
 
-  Lanes first_lanes(Value* count, int lanes) {
-    if (const auto* fixed = llvm::dyn_cast<llvm::ConstantInt>(count))
-      return {lanes, static_cast<int>(fixed->getSExtValue())};
-    Value* limit = code_.spread(code_.CreateTrunc(count, code_.getInt32Ty()), lanes);
-    return {lanes, lanes, code_.CreateICmpSLT(code_.lane_numbers(code_.getInt32Ty(), lanes), limit)};
-  }
-
   /// The whole steps of a loop, in strips if its totals are to be flushed.
   void emit_steps(int depth, Value* end) {
     const int64_t step = step_of(plan_.loops[depth]);
@@ -164,7 +158,7 @@ class LoopEmitter {
     if (!extent.is_static()) {
       code_.loop(whole, end, plan_.tail_lanes, [&](Value* position) {
         body_.set_lanes(plan_.tail_lanes == 1 ? Lanes{}
-                                              : first_lanes(code_.CreateSub(end, position), plan_.tail_lanes));
+                                              : code_.first_lanes(code_.CreateSub(end, position), plan_.tail_lanes));
         enter(depth, position);
       });
     } else if (const auto rest = static_cast<unsigned>(extent.constant() % plan_.lanes); rest > 0) {
@@ -180,7 +174,7 @@ class LoopEmitter {
     Value* count = code_.getInt64(plan_.lanes);
     if (!extent.is_static() || extent.constant() % plan_.lanes != 0)
       count = lesser(code_.CreateSub(body_.size(extent), start), count);
-    const Lanes columns = first_lanes(count, plan_.lanes);
+    const Lanes columns = code_.first_lanes(count, plan_.lanes);
     const auto move_block = [&](auto move, Ref ref, Value* block) {
       const auto as = [&](Lanes width) {
         return [&, width] { move(code_, body_.address(ref), body_.lanes(), width, block); };
@@ -250,7 +244,7 @@ void emit_function(llvm::Module& module, const std::string& name, const Nest& ne
   function->addFnAttr("prefer-vector-width", std::to_string(8 * machine.vector_bytes));
   function->addFnAttr("min-legal-vector-width", std::to_string(8 * machine.vector_bytes));
   CodeBuilder code(*function, machine);
-  LoopEmitter(code, nest, plan).emit(0);
+  plan.rows > 0 ? emit_product(code, nest, plan) : LoopEmitter(code, nest, plan).emit(0);
   code.CreateRetVoid();
   promote_variables(*function);
 }

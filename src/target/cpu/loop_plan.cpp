@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "ir/support.h"
+#include "target/cpu/product_plan.h"
 
 namespace axfuse::cpu {
 namespace {
@@ -200,11 +201,14 @@ bool LoopPlan::streams(const Nest& nest, Ref ref) const {
 }
 
 std::string LoopPlan::text() const {
-  std::string result = fmt::format("lanes {}/{}:", lanes, tail_lanes);
-  for (const auto& [axis, kind] : loops) result += fmt::format(" {}{}", "svbw"[static_cast<int>(kind)], axis);
+  std::string result = fmt::format("lanes {}/{}, block {}x{}:", lanes, tail_lanes, rows, vectors);
+  for (const auto& [axis, kind] : loops) result += fmt::format(" {}{}", "svbwr"[static_cast<int>(kind)], axis);
   return result;
 }
 
-LoopPlan plan_loops(const Nest& nest, const Machine& machine) { return Planner(nest, machine).best(); }
+LoopPlan plan_loops(const Nest& nest, const Machine& machine) {
+  std::optional<LoopPlan> product = plan_product(nest, machine);
+  return product ? std::move(*product) : Planner(nest, machine).best();
+}
 
 }  // namespace axfuse::cpu

@@ -14,6 +14,7 @@ struct Loop {
     vector,        ///< steps by a vector of lanes
     blocks,        ///< steps by as many positions as there are lanes
     within_block,  ///< the innermost loop, over one such block
+    rows,          ///< steps by the rows of a product's block; neighbouring loops of this kind count as one
   };
   int axis = 0;
   Kind kind = Kind::scalar;
@@ -37,6 +38,9 @@ struct LoopPlan {
   int lanes = 1;                  ///< several hardware vectors where that hides latency
   int tail_lanes = 1;             ///< for what a run-time extent leaves over: a masked vector, or 1
   std::vector<Pattern> patterns;  ///< for each instruction that touches memory
+  /// A product keeps a block of `rows` by `vectors` totals in registers. Other nests have no rows.
+  int rows = 0;
+  int vectors = 1;
 
   /// How many loops are open where a value that varies along `axes` is computed.
   [[nodiscard]] int depth_of(AxisSet axes) const;

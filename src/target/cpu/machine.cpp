@@ -23,12 +23,14 @@ Machine Machine::host(int widest) {
         widest >= 64 && present.lookup("avx512bw") && present.lookup("avx512dq") && present.lookup("avx512vl");
     const bool avx2 = widest >= 32 && present.lookup("avx2");
     machine.vector_bytes = avx512 ? 64 : (avx2 ? 32 : 16);
+    machine.vector_registers = avx512 ? 32 : 16;
     machine.has_fma = avx2 && present.lookup("fma");
     machine.converts_float16 = avx2 && present.lookup("f16c");
     // Switching a feature off also switches off those that build on it.
     if (!avx512) features.emplace_back(avx2 ? "-avx512f" : "-avx");
   } else {
     machine.has_fma = machine.converts_float16 = triple.isAArch64();
+    machine.vector_registers = 32;
   }
   machine.features = fmt::format("{}", fmt::join(features, ","));
   return machine;

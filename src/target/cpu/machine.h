@@ -10,12 +10,15 @@ struct Machine {
   std::string name;      ///< as LLVM calls it
   std::string features;  ///< in LLVM's syntax
   int vector_bytes = 16;
+  int vector_registers = 16;
   bool has_fma = false;
   bool converts_float16 = false;
 
   /// This processor, using vectors of at most `widest` bytes.
   [[nodiscard]] static Machine host(int widest = 64);
 
+  /// The columns that a product's block of totals spans.
+  [[nodiscard]] int panel_bytes() const { return vector_registers / 8 * vector_bytes; }
   /// How many 32-bit values a vector holds.
   [[nodiscard]] int lanes() const { return vector_bytes / 4; }
 };

@@ -1,0 +1,100 @@
+#include "lower/contraction.h"
+
+#include "ir/support.h"
+
+namespace axfuse {
+namespace {
+
+/// A right factor this small stays in cache however it is laid out, so it is not worth padding to whole panels.
+constexpr double unpadded_bytes = 128 * 1024;
+/// With fewer columns than this most lanes would be empty, and vectors run along the terms.
+constexpr int64_t fewest_columns = 4;
+/// A longer sum is cut into parts, which bounds its rounding error and gives threads work where the result is small.
+constexpr int64_t longest_sum = 8192;
+constexpr int64_t terms_in_part = 2048;
+
+Tensor transposed(const Tensor& x) { return x.move_axis(x.rank() - 1, x.rank() - 2); }
+
+/// Which factor is cheaper to copy into panels.
+bool packs_left(const Tensor& left, const Tensor& right) {
+  if (left.is_frozen() != right.is_frozen()) return left.is_frozen();
+  const Size rows = left.size(left.rank() - 2);
+  const Size columns = right.size(right.rank() - 1);
+  const int64_t lanes = left.site().graph->products.panel_bytes / 8;
+  if (!rows.is_static() || rows.constant() < lanes) return false;
+  // The result comes out transposed, which costs about as much as packing it would.
+  return estimate(columns) < static_cast<double>(lanes) ||
+         (left.rank() == 2 && estimate(columns) >= 2 * estimate(rows) && estimate(left.size(1)) >= 2 * estimate(rows));
+}
+
+Tensor in_parts(const Tensor& left, const Tensor& right) {
+  const int rank = left.rank();
+  const Size parts = floor_div(left.size(rank - 1), terms_in_part);
+  const Size covered = parts * terms_in_part;
+  const auto cut = [&](const Tensor& x, int axis) {
+    Shape shape = with_size(x.shape(), axis, terms_in_part);
+    shape.insert(shape.begin() + axis, parts);
+    return x.slice(axis, 0, covered).reshape(shape).move_axis(axis, rank - 2);
+  };
+  const Tensor total =
+      generated_matrix_product(cut(left, rank - 1), cut(right, rank - 2)).sum({rank - 2}).squeeze({rank - 2});
+  const Size rest = left.size(rank - 1) - covered;
+  if (rest == 0) return total;
+  return total + generated_matrix_product(left.slice(rank - 1, covered, rest), right.slice(rank - 2, covered, rest));
+}
+
+}  // namespace
+
+void only_if_generated(Call& call, DType dtype, bool is_faster) {
+  using Use = ProductPolicy::Use;
+  const Use use = call.site().graph->products.use;
+  const bool generated =
+      use == Use::always ? is_float(dtype) : use == Use::where_faster && dtype == DType::float32 && is_faster;
+  only_if(generated, "PyTorch's library is as fast here");
+}
+
+Tensor row_major(const Tensor& x) { return x.derive(Materialize{std::nullopt, true}, {x.id()}, x.dtype(), x.shape()); }
+
+Tensor in_panels(const Tensor& x, int batch_rank) {
+  const int last = x.rank() - 1;
+  const Size columns = x.size(last);
+  const int64_t width = x.site().graph->products.panel_bytes / byte_size(arithmetic_type(x.dtype()));
+  const Shape shape = x.shape();
+  const double bytes = estimate(Shape(shape.begin() + batch_rank, shape.end())) * byte_size(x.dtype());
+  if (!columns.is_static() || columns.constant() <= width || (!exact_div(columns, width) && bytes <= unpadded_bytes))
+    return row_major(x);
+  const Size panels = ceil_div(columns, width);
+  const Tensor padded = concat({x, x.like(0.0).expand(with_size(shape, last, panels * width - columns))}, last);
+  Shape cut = with_size(shape, last, panels);
+  cut.emplace_back(width);
+  return row_major(padded.reshape(cut).move_axis(last, batch_rank)).move_axis(batch_rank, last).reshape(padded.shape());
+}
+
+Tensor contract(const Tensor& left, const Tensor& right, const std::vector<int>& axes, const Size& columns) {
+  const DType type = arithmetic_type(left.dtype());
+  const Shape domain = broadcast(left.shape(), right.shape());
+  // A 16-bit right factor is widened in registers, so that a weight takes half the memory traffic.
+  const std::vector<NodeId> factors = {left.to(type).expand(domain).id(), right.expand(domain).to(type).id()};
+  Shape kept = domain;
+  for (const int axis : axes) kept[axis] = 1;
+  const Tensor result = left.derive(Contract{axes}, factors, type, kept).squeeze(axes);
+  return result.slice(result.rank() - 1, 0, columns);
+}
+
+Tensor generated_matrix_product(const Tensor& left, const Tensor& right) {
+  const int rank = left.rank();
+  const Size columns = right.size(rank - 1);
+  if (provably_le(longest_sum + 1, left.size(rank - 1))) return in_parts(left, right);
+  if (provably_le(columns, fewest_columns - 1) && !left.is_frozen()) {
+    const DType type = arithmetic_type(left.dtype());
+    const Tensor terms = left.to(type).unsqueeze(rank - 1) * row_major(transposed(right)).to(type).unsqueeze(rank - 2);
+    return terms.sum({rank}).squeeze({rank});
+  }
+  const auto product = [&](const Tensor& rows, const Tensor& packed) {
+    return contract(rows.unsqueeze(rank), in_panels(packed, rank - 2).unsqueeze(rank - 2), {rank - 1},
+                    packed.size(rank - 1));
+  };
+  return packs_left(left, right) ? transposed(product(transposed(right), transposed(left))) : product(left, right);
+}
+
+}  // namespace axfuse
