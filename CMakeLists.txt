@@ -21,9 +21,11 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 include(cmake/llvm.cmake)
 find_package(fmt 8 REQUIRED)
 find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(bindings/|trace/|target/cpu/|target/object_cache)")
+list(FILTER sources EXCLUDE REGEX "/src/(api/|bindings/|trace/|target/cpu/|target/object_cache)")
 file(GLOB cpu_sources CONFIGURE_DEPENDS src/target/cpu/*.cpp src/target/object_cache.cpp)
 
 add_library(axfuse_headers INTERFACE)
@@ -46,7 +48,8 @@ target_include_directories(axfuse_cpu PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/genera
 target_precompile_headers(axfuse_cpu PRIVATE <llvm/IR/IRBuilder.h> <fmt/format.h>)
 
 add_library(axfuse STATIC ${sources} $<TARGET_OBJECTS:axfuse_cpu>)
-target_link_libraries(axfuse PUBLIC axfuse_headers PRIVATE ${axfuse_llvm_libraries} Threads::Threads ${CMAKE_DL_LIBS})
+target_link_libraries(axfuse PUBLIC axfuse_headers PRIVATE ${axfuse_llvm_libraries} Threads::Threads ZLIB::ZLIB
+                      nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # Every CUDA kernel's source starts with the prelude.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/target/cuda/prelude.cuh)
 file(READ src/target/cuda/prelude.cuh prelude)

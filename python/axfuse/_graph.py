@@ -15,6 +15,7 @@ from torch.fx import Node as FxNode
 
 from axfuse._native import Builder, Executable, InternalError, Node
 from axfuse._operators import NotLoweredError, Operators, is_view, name_of
+from axfuse._notes import report_of
 from axfuse._recycling import shared_recycler
 from axfuse._report import Fallback, Kernel, Refusal, Report
 from axfuse._sizes import Sizes, UnknownSizeError, likely_constants
@@ -42,26 +43,35 @@ class CompiledGraph:
 
 
 def compile_graph(module: GraphModule, options: Options) -> CompiledGraph:
-    general = _Walker(module, options, {}).compile()
+    general = Walker(module, options, {}).compile()
     if constants := likely_constants([node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]):
-        faster = _Walker(module, options, dict(constants.values())).compile()
+        faster = Walker(module, options, dict(constants.values())).compile()
         general.executable.prefer(faster.executable, [(position, value) for position, (_, value) in constants.items()])
     return general
 
 
-class _Walker:
-    def __init__(self, module: GraphModule, options: Options, constants: Mapping[Any, int]) -> None:
+class Walker:
+    def __init__(
+        self, module: GraphModule, options: Options, constants: Mapping[Any, int], builder: type[Builder] = Builder
+    ) -> None:
         self._module = module
         self._options = options
         target = target_for(module.graph, options)
-        self._builder = Builder(target.compiler, options.products)
+        self._builder = builder(target.compiler, options.products)
         self._values = Values(target, self._builder, Sizes(self._builder, constants))
         self._operators = Operators(self._builder, self._values, module.graph)
         self._environment: dict[FxNode, Any] = {}
-        self._fallbacks: dict[int, Fallback] = {}
-        self._report = Report()
+        self._branches = Report()
+        self.fallbacks: dict[int, Fallback] = {}
+        """By the numbers of the externals."""
 
     def compile(self) -> CompiledGraph:
+        executable, explanation = self._builder.compile(self.walk(), shared_recycler())
+        self._branches.extend(report_of(explanation, self.fallbacks))
+        return CompiledGraph(executable, self._branches)
+
+    def walk(self) -> Any:
+        """Adds every node, and returns the results as the builder takes them."""
         graph = self._module.graph
         self._add_inputs(graph.find_nodes(op="placeholder"))
         body = [node for node in graph.nodes if node.op not in ("placeholder", "output")]
@@ -77,16 +87,15 @@ class _Walker:
             except InternalError as error:
                 raise InternalError(f"{error}\nwhile lowering {node.format_node()} {_location(node)}") from None
         self._environment |= {write: self._environment[write.all_input_nodes[0]] for write in writes}
-        result = self._values.for_pytorch(self._look_up(graph.output_node().args[0]))
+        result = self._results(self._look_up(graph.output_node().args[0]))
         self._add_writes(writes)
+        return result
 
-        executable, explanation = self._builder.compile(result, shared_recycler())
-        self._report.graphs.append(explanation.graph)
-        self._report.diagrams.append(explanation.nodes)
-        self._report.kernels += [Kernel(k.name, tuple(k.operators), k.listing) for k in explanation.kernels]
-        self._report.refusals += [Refusal(r.producer, r.consumer, r.reason) for r in explanation.refusals]
-        self._report.fallbacks += [self._fallbacks[call] for call in explanation.host_calls if call in self._fallbacks]
-        return CompiledGraph(executable, self._report)
+    def _results(self, values: Any) -> Any:
+        return self._values.for_pytorch(values)
+
+    def _entry_of(self, op: eager.OpOverload) -> Callable[..., Any]:
+        return _FAST_BINDINGS.get(op) or eager.fastest_entry(op)
 
     def _begin(self, node: FxNode) -> None:
         name = name_of(node.target) if isinstance(node.target, eager.OpOverload) else node.name
@@ -121,8 +130,7 @@ class _Walker:
         try:
             value = self._operators.lower(node, node.target, args, kwargs)
         except NotLoweredError as refusal:
-            entry = _FAST_BINDINGS.get(node.target) or eager.fastest_entry(node.target)
-            return self._call(node, entry, args, kwargs, str(refusal))
+            return self._call(node, self._entry_of(node.target), args, kwargs, str(refusal))
         for result in (value if isinstance(value, list) else [value]) if store_everything else ():
             if result is not None and result.base is None:
                 result.node = self._builder.materialize(result.node)
@@ -136,7 +144,7 @@ class _Walker:
 
     def _compile_branch(self, branch: GraphModule) -> Executable:
         compiled = compile_graph(branch, self._options)
-        self._report.extend(compiled.report)
+        self._branches.extend(compiled.report)
         return compiled.executable
 
     def _call(
@@ -155,7 +163,7 @@ class _Walker:
             ordered = defines or is_random or node.is_impure() or (not node.users and source is node)
             held, call = self._builder.external(function, args, kwargs, kind, ordered, _mutates(node), aliases)
             if reason is not None and source is node and _touches_tensors(node):
-                self._fallbacks[call] = Fallback(str(node.target), reason, _location(node))
+                self.fallbacks[call] = Fallback(str(node.target), reason, _location(node))
             return held
 
         return self._values.receive(None if keep_opaque else node.meta.get("val"), add)
@@ -172,13 +180,14 @@ class _Walker:
                 )
                 stores.append((write, target.node, self._builder.materialize(value.node)))
             except NotLoweredError as refusal:
-                self._report.fallbacks.append(Fallback(str(write.target), str(refusal), _location(write)))
-                others.append(self._values.for_pytorch((target, source)))
+                fallback = Fallback(str(write.target), str(refusal), _location(write))
+                others.append((self._values.for_pytorch((target, source)), fallback))
         for write, target, value in stores:
             self._begin(write)
             self._builder.store(target, value)
-        for arguments in others:
-            self._builder.external(torch.Tensor.copy_, arguments, {}, None, mutates=True)
+        for arguments, fallback in others:
+            _, call = self._builder.external(self._entry_of(aten.copy_.default), arguments, {}, None, mutates=True)
+            self.fallbacks[call] = fallback
 
 
 def _choose_branch(condition: Any, when_true: Executable, when_false: Executable, operands: Sequence[Any]) -> Any:

@@ -45,6 +45,8 @@ class Sizes:
         self._of_tensors: set[sympy.Symbol] = set()
         self._tensor_sizes: set[sympy.Expr] = set()
         self.symbol_count = 0
+        self.trusts_bounds = True
+        """Whether something else enforces the ranges and relations that tracing found, as Dynamo's guards do."""
 
     def of(self, size: Dimension) -> int | Size:
         if isinstance(size, int):
@@ -83,11 +85,11 @@ class Sizes:
 
     def define_for_tensor(self, tensor: torch.Tensor) -> None:
         sizes: list[Dimension] = [*tensor.shape, *tensor.stride()]
-        self.define(sizes)
+        self.define(sizes, of_tensor=True)
         for size in sizes:
             self._of_tensors |= set() if isinstance(size, int) else tracing.expression_of(size).free_symbols
 
-    def define(self, sizes: Sequence[object]) -> None:
+    def define(self, sizes: Sequence[object], of_tensor: bool = False) -> None:
         """Gives a symbol to each size that cannot be computed. The program reads it off the object that has it."""
         symbolic = [size for size in sizes if isinstance(size, torch.SymInt)]
         for size in sorted(symbolic, key=lambda size: not tracing.expression_of(size).is_Symbol):
@@ -98,10 +100,46 @@ class Sizes:
                 traced, low, high = tracing.describe_expression(size, expression)
                 if traced is None:
                     traced = high if high is not None and high < 1 << 31 else max(_UNKNOWN_SIZE_HINT, low or 0)
+                low = low if self.trusts_bounds else (0 if of_tensor else None)
                 self._known[expression] = self._builder.symbol(
                     max(-1 << 40, min(traced, 1 << 40)), low and min(low, 1 << 40)
                 )
                 self.symbol_count += 1
+                if not self.trusts_bounds:
+                    self._solve(expression)
+
+    def _solve(self, expression: sympy.Expr) -> None:
+        """Learns `n` from a size that was declared as `a * n + b`."""
+        unknown = [symbol for symbol in expression.free_symbols if symbol not in self._known]
+        if len(unknown) == 1 and (factor := expression.coeff(unknown[0])).is_Integer and factor > 0:
+            rest = expression - factor * unknown[0]
+            if rest.is_Integer:
+                given, step, offset = self._known[expression], Size(int(factor)), Size(int(rest))
+                self._known[unknown[0]] = count = (given - offset) // step
+                self._builder.assume(given, count * step + offset, f"a size is {{value}}, but must be {expression}")
+
+    @staticmethod
+    def clamped(size: int | Size, low: int | None, high: int | None) -> Size:
+        size = Size(size) if isinstance(size, int) else size
+        size = size if low is None else size.max(Size(low))
+        return size if high is None else size.min(Size(high))
+
+    def truth_of(self, condition: sympy.Basic) -> Size:
+        """1 where a condition on sizes holds, and 0 elsewhere."""
+        if isinstance(condition, sympy.logic.boolalg.BooleanAtom):
+            return Size(int(bool(condition)))
+        if isinstance(condition, sympy.And | sympy.Or):
+            return functools.reduce(Size.min if isinstance(condition, sympy.And) else Size.max, map(self.truth_of, condition.args))
+        if isinstance(condition, sympy.Not | sympy.Ne):
+            is_not = isinstance(condition, sympy.Not)
+            return Size(1) - self.truth_of(condition.args[0] if is_not else sympy.Eq(*condition.args, evaluate=False))
+        if not isinstance(condition, sympy.core.relational.Relational):
+            raise UnknownSizeError(f"{condition} is not a condition on sizes")
+        if isinstance(condition, sympy.Eq):
+            difference = self._translate(condition.lhs) - self._translate(condition.rhs)
+            return Size(1) - difference.max(Size(0) - difference).min(Size(1))
+        margin = self._translate(condition.gts) - self._translate(condition.lts)
+        return self.clamped(margin + Size(int("=" in condition.rel_op)), 0, 1)
 
     def _translate(self, expression: sympy.Expr) -> Size:
         if expression.is_Integer and abs(expression) < 1 << 63:

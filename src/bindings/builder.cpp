@@ -3,6 +3,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "export/freeze.h"
 #include "ir/support.h"
 
 namespace axfuse {
@@ -33,7 +34,7 @@ NodeHandle Builder::add_held(Held primitive, std::vector<NodeId> operands, Type 
   return {graph_.add(std::move(node))};
 }
 
-NodeHandle Builder::input(Type type) { return add_held(Input{}, {}, type); }
+NodeHandle Builder::input(Type type, bool frozen) { return add_held(Input{{}, frozen}, {}, type); }
 
 Argument Builder::argument_of(nb::handle value) {
   if (value.is_none()) return {};
@@ -78,8 +79,7 @@ std::variant<std::vector<std::optional<NodeHandle>>, std::string> Builder::lower
 std::pair<NodeHandle, int> Builder::external(nb::object function, const nb::tuple& arguments, const nb::dict& keywords,
                                              Type type, bool ordered, bool mutates, bool aliases) {
   std::vector<NodeId> operands;
-  PythonCall& call = calls_.emplace_back(PythonCall{std::move(function), ValuePattern(arguments, operands)});
-  if (!keywords.empty()) call.keywords.emplace(keywords, operands);
+  calls_.push_back(PythonCall::of(std::move(function), arguments, keywords, operands));
   const int number = length(calls_) - 1;
   return {add_held(External{{}, number, ordered, mutates, aliases}, std::move(operands), type), number};
 }
@@ -99,6 +99,26 @@ void Builder::mark_viewed(NodeHandle held) {
   Primitive& primitive = graph_.nodes[held.id].primitive;
   if (auto* input = std::get_if<Input>(&primitive)) input->value.viewed = true;
   if (auto* external = std::get_if<External>(&primitive)) external->value.viewed = true;
+}
+
+void Builder::assume(const Size& left, const Size& right, std::string complaint) {
+  if (left != right) graph_.assumptions.push_back({left, right, site().origin, std::move(complaint)});
+}
+
+std::pair<FrozenGraph, std::vector<int>> Builder::freeze(nb::handle result, const nb::list& state) {
+  std::ignore = ValuePattern(result, graph_.outputs);
+  const TorchApi& torch = *compiler_.torch;
+  const auto tensors = transformed(items_of(state), [&](nb::handle tensor) {
+    return tensor.is_none() ? std::nullopt : std::optional(torch.view(tensor));
+  });
+  const Threads threads{torch.thread_count(), [&](int workers, WorkerFunction work) { torch.run_workers(workers, work); }};
+  const nb::gil_scoped_release unlocked;
+  FrozenGraph frozen = axfuse::freeze(graph_, tensors, std::get<cpu::Jit>(compiler_.target), threads);
+  std::vector<int> numbers;
+  for (Node& node : frozen.graph.nodes) {
+    if (auto* external = std::get_if<External>(&node.primitive)) numbers.push_back(std::exchange(external->call, length(numbers)));
+  }
+  return {std::move(frozen), std::move(numbers)};
 }
 
 std::pair<Executable, Explanation> Builder::compile(nb::handle result, nb::object recycler) {

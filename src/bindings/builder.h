@@ -4,6 +4,7 @@
 
 #include "bindings/executable.h"
 #include "compile.h"
+#include "export/frozen.h"
 #include "lower/lower.h"
 
 namespace axfuse {
@@ -32,7 +33,9 @@ class Builder {
   /// Names the user's operator that the next nodes come from.
   void begin(std::string op, std::string location) { graph_.origins.push_back({std::move(op), std::move(location)}); }
   Size symbol(int64_t hint, std::optional<int64_t> at_least) { return graph_.new_symbol(hint, at_least); }
-  NodeHandle input(Type type);
+  NodeHandle input(Type type, bool frozen);
+ /// Raises `complaint` at run time unless the sizes are equal.
+ void assume(const Size& left, const Size& right, std::string complaint);
   [[nodiscard]] HostNumber host_number(const Size& bits, nb::handle dtype) const { return {bits, dtype_of(dtype)}; }
 
   /// The results, or the reason for leaving the operator to PyTorch.
@@ -49,6 +52,9 @@ class Builder {
 
   /// `recycler(sizes, strides, dtype, elements)` makes the large tensors.
   std::pair<Executable, Explanation> compile(nb::handle result, nb::object recycler);
+  /// `state` has a tensor for each input that callers will not pass, and `None` for the others. The externals that
+  /// remain are numbered anew; the list has their old numbers.
+  std::pair<FrozenGraph, std::vector<int>> freeze(nb::handle result, const nb::list& state);
 
  private:
   [[nodiscard]] Site site() { return {&graph_, static_cast<int>(graph_.origins.size()) - 1}; }

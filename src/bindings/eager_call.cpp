@@ -7,11 +7,6 @@
 namespace axfuse {
 namespace {
 
-std::span<PyObject*> items_of(nb::handle sequence) {
-  if (!PyList_CheckExact(sequence.ptr()) && !PyTuple_Check(sequence.ptr())) return {};
-  return {PySequence_Fast_ITEMS(sequence.ptr()), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
-}
-
 bool read_integer(nb::handle value, int64_t& number) {
   return PyLong_CheckExact(value.ptr()) && nb::try_cast(value, number);
 }

@@ -5,23 +5,39 @@
 
 namespace axfuse {
 
+PythonCall PythonCall::of(nb::object function, const nb::tuple& arguments, const nb::dict& keywords, std::vector<NodeId>& operands) {
+  PythonCall call{std::move(function), ValuePattern(arguments, operands)};
+  if (!keywords.empty()) call.keywords.emplace(keywords, operands);
+  return call;
+}
+
 class Executable::Run final : public TorchHost {
  public:
-  Run(const Executable& executable, nb::handle inputs)
+  Run(const Executable& executable, std::span<PyObject* const> inputs)
       : TorchHost(*executable.torch_, executable.program_.object_count, executable.recycler_, executable.notes_),
         executable_(executable) {
     const std::vector<NodeId>& slots = executable.program_.inputs;
-    if (nb::len(inputs) != slots.size()) {
-      throw nb::type_error(fmt::format("expected {} inputs and got {}", slots.size(), nb::len(inputs)).c_str());
+    if (inputs.size() != slots.size()) {
+      throw nb::type_error(fmt::format("expected {} inputs and got {}", slots.size(), inputs.size()).c_str());
     }
-    PyObject** item = PySequence_Fast_ITEMS(inputs.ptr());
-    for (const NodeId slot : slots) objects[slot] = nb::borrow(*item++);
+    for (size_t k = 0; k < slots.size(); ++k) objects[slots[k]] = nb::borrow(inputs[k]);
   }
 
   nb::object finish() {
     const auto device = executable_.torch_->enter_device();
     executable_.program_.run(*this, *workspace);
+    for (const auto& [stand_in, given] : stand_ins_) {
+      given.attr("copy_")(stand_in);
+      std::ranges::replace(objects, stand_in.ptr(), given, &nb::object::ptr);
+    }
     return executable_.result_.fill(objects, executable_.program_.outputs, (*workspace).symbols);
+  }
+
+  void* conform_written(NodeId object, DType dtype, std::span<const int64_t> strides) override {
+    nb::object given = objects[object];
+    void* data = conform(object, dtype, strides);
+    stand_ins_.emplace_back(objects[object], std::move(given));
+    return data;
   }
 
   void call(int external, std::span<const NodeId> operands, std::span<const int64_t> symbols, NodeId result) override {
@@ -33,6 +49,7 @@ class Executable::Run final : public TorchHost {
 
  private:
   const Executable& executable_;
+ std::vector<std::pair<nb::object, nb::object>> stand_ins_;  ///< each with the input that it stands for
 };
 
 const Executable& Executable::version_for(nb::handle inputs) const {
@@ -44,16 +61,18 @@ const Executable& Executable::version_for(nb::handle inputs) const {
 }
 
 nb::object Executable::run_boxed(const nb::list& inputs) const {
-  Run run(version_for(inputs), inputs);
+  Run run(version_for(inputs), items_of(inputs));
   nb::list(inputs).clear();
   return run.finish();
 }
 
-nb::object Executable::run_direct(const nb::args& inputs) const {
-  Run run(version_for(inputs), inputs);
+nb::object Executable::run_direct(const nb::args& inputs) const { return version_for(inputs).run_on(items_of(inputs)); }
+
+nb::object Executable::run_on(std::span<PyObject* const> inputs) const {
+  Run run(*this, inputs);
   if (!program_.written_inputs.empty()) {
     nb::list written;
-    for (const int position : program_.written_inputs) written.append(inputs[position]);
+    for (const int position : program_.written_inputs) written.append(nb::handle(inputs[position]));
     torch_->increment_versions(written);
   }
   return run.finish();

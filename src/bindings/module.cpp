@@ -8,6 +8,7 @@
 
 #include "bindings/builder.h"
 #include "bindings/eager_ops.h"
+#include "bindings/exported.h"
 #include "bindings/kernel_log.h"
 #include "ir/support.h"
 
@@ -85,7 +86,7 @@ void bind_compiler(nb::module_& module) {
                      return std::visit([](const auto& target) { return target.compiled_count(); }, self.target);
                    })
       .def_prop_ro("loaded_count", [](const Compiler& self) { return std::get<cpu::Jit>(self.target).loaded_count(); });
-  const nb::class_<NodeHandle> node(module, "Node");
+  nb::class_<NodeHandle>(module, "Node").def(nb::init<>());
   const nb::class_<HostNumber> host_number(module, "HostNumber");
   nb::enum_<ProductPolicy::Use>(module, "Products")
       .value("NEVER", ProductPolicy::Use::never)
@@ -95,7 +96,7 @@ void bind_compiler(nb::module_& module) {
       .def(nb::init<Compiler, ProductPolicy::Use>())
       .def("begin", &Builder::begin)
       .def("symbol", &Builder::symbol, "hint"_a, "at_least"_a.none())
-      .def("input", &Builder::input, "type"_a.none())
+      .def("input", &Builder::input, "type"_a.none(), "frozen"_a = false).def("assume", &Builder::assume).def("freeze", &Builder::freeze, "result"_a.none(), "state"_a)
       .def("host_number", &Builder::host_number)
       .def("lower", &Builder::lower)
       .def("external", &Builder::external, "function"_a, "arguments"_a, "keywords"_a, "type"_a.none(),
@@ -122,5 +123,6 @@ NB_MODULE(_native, module) {
   axfuse::bind_explanation(module);
   axfuse::bind_compiler(module);
   axfuse::bind_kernel_log(module);
+ axfuse::bind_exported_programs(module);
   axfuse::bind_eager_operators(module);
 }

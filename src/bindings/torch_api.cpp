@@ -134,7 +134,7 @@ bool TorchApi::is_observed() const { return any_holds(observers_); }
 nb::object TorchApi::empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides,
                            nb::handle recycler) const {
   const int64_t elements = TensorView{nullptr, dtype, sizes, strides}.span();
-  const nb::handle type = dtypes_[static_cast<int>(dtype)];
+  const nb::handle type = torch_dtype(dtype);
   if (gpu_ || elements < recycled_bytes / byte_size(dtype))
     return empty_strided_(tuple_of(sizes), tuple_of(strides), type);
   nb::object tensor = recycler(tuple_of(sizes), tuple_of(strides), type, elements);
@@ -143,7 +143,7 @@ nb::object TorchApi::empty(DType dtype, std::span<const int64_t> sizes, std::spa
 }
 
 nb::object TorchApi::conformed(nb::handle tensor, DType dtype, std::span<const int64_t> strides) const {
-  return conformed_(tensor, dtypes_[static_cast<int>(dtype)], tuple_of(strides));
+  return conformed_(tensor, torch_dtype(dtype), tuple_of(strides));
 }
 
 int TorchApi::thread_count() const {

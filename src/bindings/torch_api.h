@@ -18,6 +18,12 @@ inline nb::object checked(PyObject* result) {
   return nb::steal(result);
 }
 
+/// The items of a list or tuple, and none of anything else.
+inline std::span<PyObject*> items_of(nb::handle sequence) {
+  if (!PyList_Check(sequence.ptr()) && !PyTuple_Check(sequence.ptr())) return {};
+  return {PySequence_Fast_ITEMS(sequence.ptr()), static_cast<size_t>(PySequence_Fast_GET_SIZE(sequence.ptr()))};
+}
+
 /// The entry points into PyTorch, found at run time so that one build serves many of its versions.
 class TorchApi {
  public:
@@ -29,7 +35,8 @@ class TorchApi {
   [[nodiscard]] std::unique_ptr<void, int32_t (*)(void*)> enter_device() const;
   [[nodiscard]] void* current_stream() const;
 
-  [[nodiscard]] std::optional<DType> dtype_of(nb::handle torch_dtype) const;
+  [[nodiscard]] nb::handle torch_dtype(DType dtype) const { return dtypes_[static_cast<int>(dtype)]; }
+ [[nodiscard]] std::optional<DType> dtype_of(nb::handle torch_dtype) const;
   /// Borrows from the tensor. Throws `TypeError` for anything but a dense tensor of a known type on the device.
   [[nodiscard]] TensorView view(nb::handle tensor) const;
   /// As `view`, and empty where that would throw.

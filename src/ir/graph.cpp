@@ -33,6 +33,11 @@ const HostValue* Node::host_value() const {
   return nullptr;
 }
 
+bool Node::is_held_by_host() const {
+  const auto* materialize = as<Materialize>();
+  return host_value() != nullptr || (materialize != nullptr && materialize->strides);
+}
+
 bool Node::has_effect() const {
   const auto* external = as<External>();
   return external != nullptr ? external->ordered || external->mutates : is<Check, Store>();

@@ -162,7 +162,8 @@ struct Node {
 
   /// Null unless this is an input or an external.
   [[nodiscard]] const HostValue* host_value() const;
-  [[nodiscard]] bool has_effect() const;
+  [[nodiscard]] bool is_held_by_host() const;
+ [[nodiscard]] bool has_effect() const;
 };
 
 /// The user's operator that a node came from.
@@ -175,7 +176,7 @@ struct Origin {
 struct Assumption {
   Size left, right;
   int origin = 0;
-  std::string complaint = "sizes must match";
+  std::string complaint = "sizes must match";  ///< `{value}` in it stands for `left`
   ErrorKind error = ErrorKind::runtime;
 };
 
@@ -196,6 +197,7 @@ struct Graph {
   /// Eager mode's CUDA kernels are the specification. They round and check in other places than its CPU kernels.
   bool on_gpu = false;
   ProductPolicy products;
+ bool guarded = true;  ///< the caller checks the sizes of the inputs that no kernel reads
 
   /// Appends a node, or throws `InternalError` if it breaks its primitive's rules.
   NodeId add(Node node);

@@ -15,50 +15,30 @@ int64_t floor_quotient(int64_t a, int64_t b) {
 
 }  // namespace
 
-struct Size::Factor {
-  enum class Kind : uint8_t { symbol, floor_div, min, max };
-  Kind kind = Kind::symbol;
-  std::string text;
-  int symbol = 0;
-  Size left, right;
-  int64_t hint = 0;
-  std::optional<int64_t> at_least;
+Size::Factor Size::Factor::of(Kind kind, const char* name, const Size& left, const Size& right, std::optional<int64_t> at_least) {
+  Factor factor{kind, fmt::format("{}({}, {})", name, left.text(), right.text()), 0, left, right, 0, at_least};
+  factor.hint = factor.apply(left.hint(), right.hint());
+  return factor;
+}
 
-  static Factor of(Kind kind, const char* name, const Size& left, const Size& right, std::optional<int64_t> at_least) {
-    Factor factor{kind, fmt::format("{}({}, {})", name, left.text(), right.text()), 0, left, right, 0, at_least};
-    factor.hint = factor.apply(left.hint(), right.hint());
-    return factor;
-  }
+int64_t Size::Factor::apply(int64_t a, int64_t b) const {
+  if (kind == Kind::floor_div) return floor_quotient(a, b);
+  return kind == Kind::min ? std::min(a, b) : std::max(a, b);
+}
 
-  [[nodiscard]] int64_t apply(int64_t a, int64_t b) const {
-    if (kind == Kind::floor_div) return floor_quotient(a, b);
-    return kind == Kind::min ? std::min(a, b) : std::max(a, b);
-  }
-};
+bool Size::Term::before(const Term& other) const {
+  if (factors.size() != other.factors.size()) return factors.size() > other.factors.size();
+  return std::ranges::lexicographical_compare(factors, other.factors, factor_before);
+}
 
-struct Size::Term {
-  using Factors = std::vector<std::shared_ptr<const Factor>>;
-  int64_t coefficient = 0;
-  Factors factors;
-
-  static bool factor_before(const Factors::value_type& a, const Factors::value_type& b) { return a->text < b->text; }
-
-  // Graded lexicographic order, which multiplication preserves, as long division needs.
-  [[nodiscard]] bool before(const Term& other) const {
-    if (factors.size() != other.factors.size()) return factors.size() > other.factors.size();
-    return std::ranges::lexicographical_compare(factors, other.factors, factor_before);
-  }
-  [[nodiscard]] bool like(const Term& other) const { return !before(other) && !other.before(*this); }
-
-  [[nodiscard]] std::optional<Term> over(const Term& divisor) const {
-    const int64_t quotient = floor_quotient(coefficient, divisor.coefficient);
-    if (wrapping_mul(quotient, divisor.coefficient) != coefficient) return std::nullopt;
-    if (!std::ranges::includes(factors, divisor.factors, factor_before)) return std::nullopt;
-    Term result{quotient, {}};
-    std::ranges::set_difference(factors, divisor.factors, std::back_inserter(result.factors), factor_before);
-    return result;
-  }
-};
+std::optional<Size::Term> Size::Term::over(const Term& divisor) const {
+  const int64_t quotient = floor_quotient(coefficient, divisor.coefficient);
+  if (wrapping_mul(quotient, divisor.coefficient) != coefficient) return std::nullopt;
+  if (!std::ranges::includes(factors, divisor.factors, factor_before)) return std::nullopt;
+  Term result{quotient, {}};
+  std::ranges::set_difference(factors, divisor.factors, std::back_inserter(result.factors), factor_before);
+  return result;
+}
 
 Size::Size(Factor factor)
     : terms_(std::make_shared<std::vector<Term>>(1, Term{1, {std::make_shared<Factor>(std::move(factor))}})) {}

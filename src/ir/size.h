@@ -18,6 +18,10 @@ class Size {
  public:
   Size(int64_t constant = 0) : constant_(constant) {}  // NOLINT(google-explicit-constructor)
 
+  struct Factor;
+  struct Term;
+  
+
   /// A run-time value. `hint` is a typical value that guides costs only; `at_least` is a promise.
   static Size symbol(int id, int64_t hint, std::optional<int64_t> at_least = 0);
 
@@ -51,19 +55,44 @@ class Size {
   friend Size min(const Size& a, const Size& b);
   friend Size max(const Size& a, const Size& b);
 
+ /// The sum that it is.
+  [[nodiscard]] std::vector<Term> all_terms() const;
+
  private:
-  struct Factor;
-  struct Term;
 
   explicit Size(Factor factor);
   static Size sum_of(std::vector<Term> terms);
-  [[nodiscard]] std::vector<Term> all_terms() const;
   [[nodiscard]] int64_t evaluate_terms(std::span<const int64_t> symbols) const;
   template <typename ValueOf>
   int64_t fold(ValueOf value_of) const;
 
   int64_t constant_ = 0;
   std::shared_ptr<const std::vector<Term>> terms_;
+};
+
+struct Size::Factor {
+  enum class Kind : uint8_t { symbol, floor_div, min, max };
+  Kind kind = Kind::symbol;
+  std::string text;
+  int symbol = 0;
+  Size left, right;
+  int64_t hint = 0;
+  std::optional<int64_t> at_least;
+
+  static Factor of(Kind kind, const char* name, const Size& left, const Size& right, std::optional<int64_t> at_least);
+  [[nodiscard]] int64_t apply(int64_t a, int64_t b) const;
+};
+
+struct Size::Term {
+  using Factors = std::vector<std::shared_ptr<const Factor>>;
+  int64_t coefficient = 0;
+  Factors factors;
+
+  static bool factor_before(const Factors::value_type& a, const Factors::value_type& b) { return a->text < b->text; }
+  /// Graded lexicographic order, which multiplication preserves, as long division needs.
+  [[nodiscard]] bool before(const Term& other) const;
+  [[nodiscard]] bool like(const Term& other) const { return !before(other) && !other.before(*this); }
+  [[nodiscard]] std::optional<Term> over(const Term& divisor) const;
 };
 
 std::pair<Size, Size> divide(const Size& a, const Size& b);

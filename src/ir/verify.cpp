@@ -11,17 +11,12 @@ bool takes(Domain domain, DType dtype) {
   return !is_half(dtype) && (is_float(dtype) || domain == Domain::number || domain == Domain::compare);
 }
 
-bool held_by_host(const Node& node) {
-  const auto* materialize = node.as<Materialize>();
-  return node.host_value() != nullptr || (materialize != nullptr && materialize->strides);
-}
-
 struct Verifier {
   const Graph& graph;
   const Node& node;
 
   [[nodiscard]] const Node& operand(int position) const {
-    require(position < length(node.operands), "an operand is missing");
+    require(position >= 0 && position < length(node.operands), "an operand is missing");
     return graph[node.operands[position]];
   }
   void same_type_as(int position) const { require(operand(position).dtype == node.dtype, "types differ"); }
@@ -37,7 +32,7 @@ struct Verifier {
     require(coordinates.size() == operand(0).shape.size(), "each axis needs one coordinate");
     for (const auto& [kind, source] : coordinates) {
       if (kind == Coordinate::Kind::axis) {
-        require(source < length(domain), "no such axis");
+        require(source >= 0 && source < length(domain), "no such axis");
       } else {
         require(operand(source).dtype == DType::int64, "indices are int64");
         require(operand(source).shape == domain, "indices have the shape of the indexed elements");
@@ -50,7 +45,7 @@ struct Verifier {
 
   void operator()(const Input&) const { require(node.operands.empty(), "an input has no operands"); }
   void operator()(const External&) const {
-    for (const NodeId id : node.operands) require(held_by_host(graph[id]), "the host must hold every operand");
+    for (const NodeId id : node.operands) require(graph[id].is_held_by_host(), "the host must hold every operand");
   }
   void operator()(const Constant& constant) const {
     require(std::holds_alternative<double>(constant.value) == is_float(node.dtype), "the literal has another type");
@@ -84,11 +79,12 @@ struct Verifier {
     require(!difference.is_static() || difference == 0, "element counts differ");
   }
   void operator()(const Concat& concat) const {
+    require(!node.operands.empty(), "there is a piece");
     Size total;
     for (int k = 0; k < length(node.operands); ++k) {
       same_type_as(k);
       Shape shape = operand(k).shape;
-      require(concat.axis < length(shape) && shape.size() == node.shape.size(), "ranks differ");
+      require(concat.axis >= 0 && concat.axis < length(shape) && shape.size() == node.shape.size(), "ranks differ");
       total += std::exchange(shape[concat.axis], node.shape[concat.axis]);
       require(shape == node.shape, "shapes differ");
     }
@@ -132,7 +128,7 @@ struct Verifier {
     same_type_as(0);
     combines(segments.combiner);
     require(!is_half(node.dtype), "16-bit floats are not accumulated in");
-    require(std::equal(node.shape.begin() + 1, node.shape.end(), operand(0).shape.begin() + 1, operand(0).shape.end()),
+    require(!node.shape.empty() && !operand(0).shape.empty() && std::equal(node.shape.begin() + 1, node.shape.end(), operand(0).shape.begin() + 1, operand(0).shape.end()),
             "rows differ");
     for (const int k : {1, 2}) {
       require(operand(k).dtype == DType::int64 && operand(k).shape == Shape{node.shape.at(0)},
@@ -143,7 +139,7 @@ struct Verifier {
     same_as(0);
     combines(scan.combiner);
     require(!is_half(node.dtype), "16-bit floats are not accumulated in");
-    require(scan.axis < length(node.shape), "no such axis");
+    require(scan.axis >= 0 && scan.axis < length(node.shape), "no such axis");
   }
   void operator()(const Check&) const {
     require(operand(0).dtype == DType::boolean && operand(1).dtype == DType::int64, "wrong operand types");
@@ -168,6 +164,10 @@ void verify(const Graph& graph, const Node& node) {
     const HostValue* held = graph[id].host_value();
     require(node.is<External>() || held == nullptr || held->kind == HostValue::Kind::tensor, "operands are tensors");
   }
+  const int count = length(node.operands);
+  require(!node.is<Constant, Iota>() || count == 0, "it has no operands");
+  require(!node.is<View, Reshape, Reduce, Scan, Materialize>() || count == 1, "it has one operand");
+  require(!node.is<Overlay, Contract, Check, Store>() || count == 2, "it has two operands");
   std::visit(Verifier{graph, node}, node.primitive);
 }
 

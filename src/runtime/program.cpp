@@ -41,15 +41,14 @@ struct Runner {
     }
     const TensorView tensor = host.tensor(step.object);
     const int rank = length(step.shape);
-    if (length(tensor.sizes) == rank) {
-      for (const auto& [symbol, k] : step.definitions) {
-        workspace.symbols[symbol] = k < rank ? tensor.sizes[k] : tensor.strides[k - rank];
-      }
+if (length(tensor.sizes) != rank) {
+      throw UserError(ErrorKind::runtime, fmt::format("{} has sizes {}, but must have {} axes", step.name, tensor.sizes, rank));
     }
+    for (const auto& [symbol, k] : step.definitions) workspace.symbols[symbol] = k < rank ? tensor.sizes[k] : tensor.strides[k - rank];
     const auto [sizes, strides] = evaluate(step.shape, step.value.strides);
     if (!std::ranges::equal(tensor.sizes, sizes)) {
       throw UserError(ErrorKind::runtime,
-                      fmt::format("{} has sizes {}, but was traced with {}", step.name, tensor.sizes, sizes));
+                      fmt::format("{} has sizes {}, but must have {}", step.name, tensor.sizes, sizes));
     }
     if (step.buffer < 0) return;
     bool as_traced = tensor.data != nullptr && tensor.dtype == step.dtype;
@@ -57,9 +56,7 @@ struct Runner {
     if (as_traced || contains(sizes, 0)) {
       workspace.addresses[step.buffer] = tensor.data;
     } else if (step.written) {
-      throw UserError(ErrorKind::runtime,
-                      fmt::format("{} is written in place and has strides {}, but was traced with {}", step.name,
-                                  tensor.strides, strides));
+      workspace.addresses[step.buffer] = host.conform_written(step.object, step.dtype, strides);
     } else {
       // Tracing only predicts the type and strides of an operator's result, and is sometimes wrong.
       workspace.addresses[step.buffer] = host.conform(step.object, step.dtype, strides);
@@ -68,6 +65,7 @@ struct Runner {
 
   void operator()(const Program::Verify& step) const {
     if (value(step.left) == value(step.right)) return;
+    if (step.complaint.find("{value}") != std::string::npos) throw UserError(step.error, replaced(step.complaint, "{value}", value(step.left)));
     throw UserError(step.error, fmt::format("{} ({} against {})", step.complaint, value(step.left), value(step.right)));
   }
 

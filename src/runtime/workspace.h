@@ -16,7 +16,8 @@ class Block {
  public:
   /// Earlier contents are lost. Throws `std::bad_alloc`.
   void* reserve(size_t bytes) { return bytes <= capacity_ && data_ ? data_.get() : grow(bytes); }
-  [[nodiscard]] size_t capacity() const { return capacity_; }
+  [[nodiscard]] void* data() const { return data_.get(); }
+ [[nodiscard]] size_t capacity() const { return capacity_; }
 
  private:
   struct Free {

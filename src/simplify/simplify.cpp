@@ -3,33 +3,17 @@
 #include <unordered_map>
 
 #include "ir/print.h"
+#include "ir/rebuild.h"
 #include "ir/support.h"
 #include "simplify/rewrites.h"
 
 namespace axfuse {
 namespace {
 
-/// Copies the live nodes. `place(result, node, old_id)` gets each with its operands translated and returns its new id.
-template <typename Place>
-Graph rebuild(const Graph& graph, Place place) {
-  std::vector<bool> live(graph.nodes.size());
-  for (const NodeId id : graph.outputs) live[id] = true;
-  for (NodeId id = length(graph.nodes) - 1; id >= 0; --id) {
-    if (graph[id].has_effect() || graph[id].is<Input>()) live[id] = true;
-    if (!live[id]) continue;
-    for (const NodeId operand : graph[id].operands) live[operand] = true;
-  }
-
-  Graph result{{}, {}, graph.origins, graph.assumptions, graph.symbol_count, graph.on_gpu, graph.products};
-  std::vector<NodeId> renamed(graph.nodes.size());
-  for (NodeId id = 0; id < length(graph.nodes); ++id) {
-    if (!live[id]) continue;
-    Node node = graph[id];
-    for (NodeId& operand : node.operands) operand = renamed[operand];
-    renamed[id] = place(result, std::move(node), id);
-  }
-  result.outputs = transformed(graph.outputs, [&](NodeId id) { return renamed[id]; });
-  return result;
+/// Copies the live nodes and all inputs.
+Graph rebuild(const Graph& graph, const Placer& place) {
+  const auto is_kept = [&](NodeId id) { return graph[id].has_effect() || graph[id].is<Input>(); };
+  return rebuild(graph, graph.outputs, filtered(count_to(length(graph.nodes)), is_kept), place);
 }
 
 /// A repeated check can only fail where the first already has, so it is merged like a value.

@@ -9,6 +9,7 @@ import torch
 from torch._C._dynamo import guards
 from torch._ops import OpOverload
 from torch.autograd import forward_ad
+from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 __all__ = ["OpOverload"]
@@ -21,6 +22,10 @@ PROFILER_FLAG = "_is_profiler_enabled"
 
 reinterpret: Callable[..., torch.Tensor] = guards._reinterpret_tensor  # type: ignore[attr-defined]
 """(tensor, sizes, strides, offset from the tensor's own) to a tensor over the same memory."""
+
+map_leaves = _pytree.tree_map
+leaves_of = _pytree.tree_leaves
+tree_of = _pytree.tree_structure
 
 INTERCEPTORS = (
     torch._C._len_torch_dispatch_stack,
@@ -44,6 +49,24 @@ def count_references(storage: torch.UntypedStorage) -> tuple[int, int]:
 
 def schema_of(op: OpOverload) -> torch.FunctionSchema:
     return op._schema
+
+
+def registered_operator(name: str) -> OpOverload | None:
+    """By its full name, as in `aten::add.Tensor`. Those that only TorchScript has do not count."""
+    if not torch._C._dispatch_has_kernel(name):
+        return None
+    namespace, _, rest = name.partition("::")
+    base, _, overload = rest.partition(".")
+    op: OpOverload = getattr(getattr(getattr(torch.ops, namespace), base), overload or "default")
+    return op
+
+
+def children_of(value: Any) -> Sequence[Any] | None:
+    """The items of a list, a tuple or any other container that PyTorch knows."""
+    if isinstance(value, list | tuple):
+        return value
+    node = _pytree.SUPPORTED_NODES.get(type(value))
+    return node and node.flatten_fn(value)[0]
 
 
 def fastest_entry(op: OpOverload) -> Callable[..., Any]:

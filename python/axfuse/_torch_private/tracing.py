@@ -14,6 +14,7 @@ import torch._dynamo
 import torch._dynamo.utils
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
+from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
 from torch._functorch import partitioners
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput, PlainAOTOutput
 from torch._guards import TracingContext
@@ -34,7 +35,45 @@ MINIMA = (functions.Min, sympy.Min)
 MAXIMA = (functions.Max, sympy.Max)
 
 
-def expression_of(size: torch.SymInt) -> sympy.Expr:
+def composite_decompositions() -> dict[Any, Callable[..., Any]]:
+    """Makes `torch.export` trace through composite operators, as AOTAutograd does."""
+    return {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
+
+
+def is_dense(tensor: torch.Tensor) -> bool:
+    """Whether a traced tensor's strides are those of some order of its axes, with no gaps."""
+    axes = [(_as_expression(size), _as_expression(stride)) for size, stride in zip(tensor.shape, tensor.stride(), strict=True)]
+    axes, covered = [(size, stride) for size, stride in axes if size != 1], sympy.Integer(1)
+    while inner := next((axis for axis in axes if _without_floors(axis[1] - covered) == 0), None):
+        axes.remove(inner)
+        covered *= inner[0]
+    return not axes or covered == 0 or any(size == 0 for size, _ in axes)
+
+
+def _as_expression(size: int | torch.SymInt) -> sympy.Expr:
+    return sympy.Integer(size) if isinstance(size, int) else expression_of(size)
+
+
+def _without_floors(expression: sympy.Expr) -> sympy.Expr:
+    """Strides count an empty axis as having one element."""
+    floored = lambda part: isinstance(part, MAXIMA) and len(part.args) == 2 and 1 in part.args  # noqa: E731
+    return expression.replace(floored, lambda part: sympy.Mul(*part.args)).expand()
+
+
+def guards_of(size: torch.SymInt) -> list[sympy.Basic]:
+    """All that the trace which `size` belongs to assumed of its sizes."""
+    return [guard.expr for guard in size.node.shape_env.guards]
+
+
+def declared_range(size: torch.SymInt, ranges: Mapping[sympy.Expr, Any]) -> tuple[int | None, int | None]:
+    expression = expression_of(size)
+    if expression not in ranges:
+        return describe_expression(size, expression)[1:]
+    low, high = (int(x) if isinstance(x, sympy.Integer) else None for x in (ranges[expression].lower, ranges[expression].upper))
+    return low, high
+
+
+def expression_of(size: torch.SymInt | torch.SymBool) -> sympy.Expr:
     return size.node.expr
 
 

@@ -29,8 +29,9 @@ def torch_function(name: str) -> Callable[..., Any]:
 
 
 def overload_of(schema: str) -> eager.OpOverload:
-    name = schema.removeprefix("aten::").partition("(")[0]
-    op: eager.OpOverload = operator.attrgetter(name if "." in name else f"{name}.default")(torch.ops.aten)
+    op = eager.registered_operator(schema.partition("(")[0])
+    if op is None:
+        raise ImportError(f"this PyTorch lacks {schema}")
     return op
 
 

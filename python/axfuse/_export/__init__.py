@@ -1,0 +1,1 @@
+"""`axfuse.export` and `axfuse.load`."""

@@ -1,0 +1,114 @@
+"""From a module or function to a functional ATen graph whose inputs and outputs are known."""
+
+import dataclasses
+import inspect
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy
+import torch
+from torch.export import ExportedProgram
+from torch.export.graph_signature import InputKind, OutputKind
+from torch.fx import Graph, GraphModule, Node
+
+from axfuse._decompositions import decompositions
+from axfuse._torch_private import eager, tracing
+
+aten = torch.ops.aten
+
+
+@dataclasses.dataclass
+class Captured:
+    module: GraphModule
+    """Writes to inputs close its graph, and it returns the user's results alone."""
+    state: dict[Node, Any]
+    """The values of the inputs that callers do not pass."""
+    names: list[str]
+    """Of the arguments, the positional ones first."""
+    call_spec: Any
+    ranges: Mapping[Any, Any]
+
+
+def capture(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Captured:
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # PyTorch's exporter warns of its own deprecated calls
+        program = model if isinstance(model, ExportedProgram) else _trace(model, example_inputs, dynamic_shapes)
+        program = program.run_decompositions(tracing.composite_decompositions() | decompositions(False))
+    graph, signature = program.graph, program.graph_signature
+    stored = {**program.state_dict, **program.constants}
+    state: dict[Node, Any] = {}
+    by_target = {}
+    for node, spec in zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True):
+        if spec.kind == InputKind.TOKEN:
+            raise ValueError("axfuse.export cannot keep the order of operators with side effects, such as printing")
+        by_target[spec.target or node.name] = node
+        state |= {} if spec.kind == InputKind.USER_INPUT else {node: stored[str(spec.target)]}
+    _close_with_writes(graph, signature.output_specs, by_target, state)
+    for node in graph.find_nodes(op="call_function", target=aten.index.Tensor):
+        _index_by_positions(graph, node)
+    call = program.module_call_graph[0].signature
+    assert call is not None
+    names = call.forward_arg_names or [f"args_{k}" for k in range(call.in_spec.child(0).num_children)]
+    return Captured(program.graph_module, state, names, program.call_spec, program.range_constraints)
+
+
+class _Function(torch.nn.Module):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__()
+        self.forward = function
+
+
+def _trace(model: Any, example_inputs: Any, dynamic_shapes: Any) -> ExportedProgram:
+    if not callable(model):
+        raise TypeError(f"axfuse.export takes a module, a function or an ExportedProgram, and got {type(model).__name__}")
+    if example_inputs is None:
+        raise TypeError("axfuse.export needs example inputs")
+    given = example_inputs if isinstance(example_inputs, tuple | list | Mapping) else (example_inputs,)
+    given = eager.map_leaves(_as_example, dict(given) if isinstance(given, Mapping) else tuple(given))
+    args, kwargs = ((), given) if isinstance(given, dict) else (given, {})
+    if inspect.isbuiltin(builtin := model):  # it has no signature
+        model, dynamic_shapes = (lambda *args: builtin(*args)), dynamic_shapes and (dynamic_shapes,)
+    module = model if isinstance(model, torch.nn.Module) else _Function(model)
+    return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+
+
+def _as_example(value: Any) -> Any:
+    """A dense copy. Tracing would take one tensor passed twice, or a broadcast one, for a promise about every call."""
+    tensor = torch.from_numpy(value.copy("K")) if isinstance(value, numpy.ndarray) else value
+    return tensor.detach().clone() if isinstance(tensor, torch.Tensor) else value
+
+
+def _close_with_writes(graph: Graph, specs: list[Any], inputs: Mapping[str, Node], state: Mapping[Node, Any]) -> None:
+    output = graph.output_node()
+    values = list(zip(output.args[0], specs, strict=True))  # type: ignore[arg-type]
+    writes: dict[Node, Node] = {}
+    with graph.inserting_before(output):
+        for value, spec in values:
+            if spec.kind != OutputKind.USER_OUTPUT:
+                write = graph.call_function(aten.copy_.default, (inputs[spec.target], value))
+                # Eager mode returns the written argument itself.
+                writes |= {} if inputs[spec.target] in state else {value: write}
+    output.args = (tuple(writes.get(value, value) for value, spec in values if spec.kind == OutputKind.USER_OUTPUT),)
+
+
+def _index_by_positions(graph: Graph, node: Node) -> None:
+    """Makes `x[mask]` a `nonzero`, which needs no PyTorch, and a gather, which fuses."""
+    indices: list[Any] = list(node.args[1])  # type: ignore[arg-type]
+    given = [index for index in indices if index is not None]
+    mask = given[0].meta["val"]
+    if len(given) != 1 or mask.dtype != torch.bool or mask.dim() == 0:
+        return
+    axis = indices.index(given[0])
+    covered = node.all_input_nodes[0].meta["val"].shape[axis : axis + mask.dim()]
+    if list(map(str, covered)) != list(map(str, mask.shape)):
+        return
+    count = node.meta["val"].shape[axis]
+    with graph.inserting_before(node), mask.fake_mode:
+        positions = graph.call_function(aten.nonzero.default, (given[0],))
+        positions.meta = node.meta | {"val": torch.empty_strided((count, mask.dim()), (1, count), dtype=torch.int64)}
+        columns = [graph.call_function(aten.select.int, (positions, 1, k)) for k in range(mask.dim())]
+        for column in columns:
+            column.meta["val"] = torch.empty(count, dtype=torch.int64)
+    node.meta.pop("unbacked_bindings", None)
+    node.update_arg(1, [*indices[:axis], *columns])
