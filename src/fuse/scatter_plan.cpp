@@ -11,6 +11,9 @@ namespace {
 /// Copies of a destination must stay in cache, and cost little to clear and merge beside the scatter itself.
 constexpr double copy_bytes_limit = 256 * 1024;
 constexpr double sources_per_copied_element = 32;
+/// A scatter of single elements has no vector work, and routing would cost more than the scatter itself.
+constexpr double copy_bytes_limit_for_elements = 4 << 20;
+constexpr double elements_per_copied_element = 2;
 
 bool unindexed_axes_suffice(const Nest& nest, const std::vector<Buffer>& buffers) {
   std::vector<Axis> unindexed = filtered(nest.axes, [](const Axis& axis) { return axis.role == Role::parallel; });
@@ -23,8 +26,9 @@ bool scatters_into_copies(const Nest& nest, const std::vector<Buffer>& buffers) 
   const Instr& store = nest.code.back();
   if (!nest.has(Role::scattered) || store.write != Write::combine || is_half(store.dtype)) return false;
   const double elements = estimate(buffers[store.buffer].shape);
-  return elements * byte_size(store.dtype) <= copy_bytes_limit &&
-         elements * sources_per_copied_element <= nest.work() && !unindexed_axes_suffice(nest, buffers);
+  const bool by_element = !nest.has(Role::parallel);
+  return elements * byte_size(store.dtype) <= (by_element ? copy_bytes_limit_for_elements : copy_bytes_limit) &&
+         elements * (by_element ? elements_per_copied_element : sources_per_copied_element) <= nest.work() && !unindexed_axes_suffice(nest, buffers);
 }
 
 std::optional<Routing> choose_routing(const Nest& nest, const std::vector<Buffer>& buffers) {

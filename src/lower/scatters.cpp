@@ -13,8 +13,8 @@ Tensor scatter_reduce(const Tensor& base, const Selection& selection, const Tens
   const Op combiner = combiner_named(name);
   if (include_self && name != "mean") return scatter(base, selection, values, combiner);
   const Tensor arrivals = count_arrivals(base.shape(), selection);
-  if (name != "mean" && arrivals.shape() == base.shape()) {
-    // Where each index names one element, clearing those is cheaper than counting.
+  if (name != "mean" && (arrivals.shape() == base.shape() || estimate(selection.shape) < estimate(base.shape()))) {
+    // Where each index names one element, or most elements are not named, clearing those is cheaper than counting.
     return scatter(scatter(base, selection, base.like(identity(combiner, base.dtype())), std::nullopt), selection,
                    values, combiner);
   }

@@ -33,28 +33,28 @@ Nest copy_loop(DType dtype, int64_t run) {
   return nest;
 }
 
-/// A tensor as rows, in units of the loops' elements.
+/// A tensor as rows, in bytes.
 struct Rows {
   int64_t address, stride, start, end;  ///< `start` and `end` are columns of the whole
 };
 
 struct Job {
-  std::span<const cpu::LoadedFunction> loops;
-  int64_t unit;
   bool joins, streams;
   Rows whole;
   std::vector<Rows> pieces;
+  std::span<const cpu::LoadedFunction> loops;
+  int unit_log = 0;  ///< of the bytes in the loops' elements
 
   void copy_block(const Rows& piece, int64_t row, int64_t row_count, int64_t start, int64_t width) const {
-    const int log = std::min<int>(std::bit_width(static_cast<uint64_t>(width)) - 1, longest_run_log);
+    const int log = std::min<int>(std::bit_width(static_cast<uint64_t>(width)) - 1, longest_run_log + unit_log);
     const int64_t run = int64_t{1} << log;
     const Rows& source = joins ? piece : whole;
     const Rows& target = joins ? whole : piece;
     const auto call = [&](int64_t column, int64_t count, int64_t step) {
-      const auto at = [&](const Rows& side) { return side.address + (row * side.stride + column - side.start) * unit; };
+      const auto at = [&](const Rows& side) { return side.address + row * side.stride + column - side.start; };
       const std::array<int64_t, argument_count> arguments = {
-          at(source), at(target), row_count, source.stride, target.stride, count, step, static_cast<int64_t>(streams)};
-      loops[log].function(arguments.data(), nullptr);
+          at(source), at(target), row_count, source.stride >> unit_log, target.stride >> unit_log, count, step >> unit_log, static_cast<int64_t>(streams)};
+      loops[log - unit_log].function(arguments.data(), nullptr);
     };
     if (width < 2 * run) return call(start, width == run ? 1 : 2, width - run);
     call(start, width / run, run);
@@ -74,35 +74,36 @@ struct Job {
 
 void PieceCopier::copy(const TensorView& whole, std::span<const TensorView> pieces, int axis, Direction direction,
                        Host& host) {
-  const int64_t unit = std::min(byte_size(whole.dtype), 4);
+  const int64_t row_count = TensorView{.sizes = whole.sizes.first(axis)}.elements();
+  const int64_t element = byte_size(whole.dtype);
+  int64_t unit = 4;
+  const auto rows_of = [&](const TensorView& tensor, int64_t start) {
+    const Rows rows{reinterpret_cast<int64_t>(tensor.data), *row_stride(tensor, axis) * element, start,
+                    start + tensor.elements() / row_count * element};
+    unit = std::gcd(unit, rows.address | rows.stride | rows.end);
+    return rows;
+  };
+  Job job{direction == Direction::join, 2 * whole.elements() * element >= streaming_bytes, rows_of(whole, 0)};
+  job.pieces.reserve(pieces.size());
+  for (const TensorView& piece : pieces) {
+    if (piece.elements() > 0) job.pieces.push_back(rows_of(piece, job.pieces.empty() ? 0 : job.pieces.back().end));
+  }
   if (loops_[unit].empty()) {
     const DType dtype = unit == 4 ? DType::int32 : (unit == 2 ? DType::int16 : DType::int8);
     loops_[unit] =
         jit_.load(transformed(count_to(longest_run_log + 1), [&](int log) { return copy_loop(dtype, 1 << log); }));
   }
-  const int64_t scale = byte_size(whole.dtype) / unit;
-  const int64_t row_count = TensorView{.sizes = whole.sizes.first(axis)}.elements();
-  const auto rows_of = [&](const TensorView& tensor, int64_t start) {
-    return Rows{reinterpret_cast<int64_t>(tensor.data), *row_stride(tensor, axis) * scale, start,
-                start + tensor.elements() / row_count * scale};
-  };
-  const int64_t bytes = whole.elements() * byte_size(whole.dtype);
-  Job job{loops_[unit], unit, direction == Direction::join, static_cast<double>(2 * bytes) >= streaming_bytes,
-          rows_of(whole, 0)};
-  job.pieces.reserve(pieces.size());
-  for (const TensorView& piece : pieces) {
-    if (piece.elements() > 0) job.pieces.push_back(rows_of(piece, job.pieces.empty() ? 0 : job.pieces.back().end));
-  }
+  job.loops = loops_[unit];
+  job.unit_log = std::countr_zero(static_cast<uint64_t>(unit));
 
   const int64_t width = job.whole.end;
-  const int64_t for_pieces =
-      std::min(piece_bytes_in_tile * length(job.pieces) / (width * unit), rows_for_narrow_pieces);
-  const int64_t tile_rows = std::clamp<int64_t>(std::max(tile_bytes / (width * unit), for_pieces), 1, row_count);
-  const auto tile_width = static_cast<int64_t>(std::bit_ceil<uint64_t>(tile_bytes / unit / tile_rows + 1));
+  const int64_t for_pieces = std::min(piece_bytes_in_tile * length(job.pieces) / width, rows_for_narrow_pieces);
+  const int64_t tile_rows = std::clamp<int64_t>(std::max(tile_bytes / width, for_pieces), 1, row_count);
+  const auto tile_width = static_cast<int64_t>(std::bit_ceil<uint64_t>(tile_bytes / tile_rows + cache_line));
   const int64_t across = (width + tile_width - 1) / tile_width;
   const int64_t tiles = (row_count + tile_rows - 1) / tile_rows * across;
   // In the launcher's costs, a load and a store of four bytes.
-  const int workers = workers_for(bytes + 8 * row_count * length(job.pieces), host);
+  const int workers = workers_for(width * row_count + 8 * row_count * length(job.pieces), host);
   const auto work = [&](int worker) {
     for (int64_t tile = tiles * worker / workers; tile < tiles * (worker + 1) / workers; ++tile) {
       const int64_t row = tile / across * tile_rows;
