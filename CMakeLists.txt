@@ -22,6 +22,7 @@ include(cmake/llvm.cmake)
 find_package(fmt 8 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
+find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
@@ -30,6 +31,7 @@ file(GLOB cpu_sources CONFIGURE_DEPENDS src/target/cpu/*.cpp src/target/object_c
 
 add_library(axfuse_headers INTERFACE)
 target_include_directories(axfuse_headers INTERFACE src)
+target_include_directories(axfuse_headers SYSTEM INTERFACE ${DLPACK_INCLUDE_DIR})
 target_link_libraries(axfuse_headers INTERFACE fmt::fmt-header-only)
 
 # Only this target can see LLVM's headers.
@@ -62,14 +64,16 @@ if(AXFUSE_PYTHON)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_package(nanobind CONFIG REQUIRED)
-  find_path(DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
   file(GLOB binding_sources CONFIGURE_DEPENDS src/bindings/*.cpp)
   nanobind_add_module(_native NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})
-  target_include_directories(_native SYSTEM PRIVATE ${DLPACK_INCLUDE_DIR})
   target_link_libraries(_native PRIVATE axfuse)
   # Hiding LLVM's symbols lets this copy live beside Triton's.
   target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
   install(TARGETS _native LIBRARY DESTINATION axfuse)
+endif()
+
+if(AXFUSE_TESTS OR NOT AXFUSE_PYTHON)
+  include(cmake/library.cmake)
 endif()
 
 if(AXFUSE_TESTS)
@@ -90,6 +94,17 @@ if(AXFUSE_TESTS)
   add_dependencies(axfuse_tests cuda_emulator)
   target_compile_definitions(axfuse_tests PRIVATE CUDA_EMULATOR="$<TARGET_FILE:cuda_emulator>")
   add_test(NAME axfuse_tests COMMAND axfuse_tests)
+
+  # These see the public header alone.
+  add_executable(axfuse_library_tests tests/cpp/library/model_test.cpp)
+  target_link_libraries(axfuse_library_tests PRIVATE axfuse::axfuse GTest::gmock_main)
+  add_test(NAME axfuse_library_tests COMMAND axfuse_library_tests)
+  add_executable(run_saved tests/cpp/library/run_saved.cpp)
+  target_link_libraries(run_saved PRIVATE axfuse::axfuse)
+
+  add_executable(program_fuzzer EXCLUDE_FROM_ALL tests/fuzz/program_fuzzer.cpp)
+  target_link_libraries(program_fuzzer PRIVATE axfuse)
+  target_link_options(program_fuzzer PRIVATE -fsanitize=fuzzer)
 endif()
 
 include(cmake/trace.cmake)

@@ -119,6 +119,7 @@ def is_slower(eager, ours):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", default="", help="a regular expression over the rows' names")
+    parser.add_argument("--least", type=int, default=0, help="elements in the smallest row")
     parser.add_argument("--most", type=int, default=MOST_ELEMENTS, help="elements in the largest row")
     parser.add_argument("--kernels", dest="mode", action="store_const", const="kernels")
     parser.add_argument(
@@ -130,7 +131,7 @@ def main():
     print(f"{'microseconds per call':56}{'eager':>10}{'axfuse':>10}{'ratio':>8}")
     large, slower, count = collections.defaultdict(list), [], 0
     for label, elements, build in itertools.chain(indexing_rows(), pieces_rows()):
-        if not re.search(options.only, label) or elements > options.most:
+        if not re.search(options.only, label) or not options.least <= elements <= options.most:
             continue
         torch.manual_seed(0)
         name, args, kwargs = build()

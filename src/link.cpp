@@ -122,7 +122,8 @@ class Linker {
     }
     // Tracing may have replaced a data-dependent size by one that an assertion equates it with.
     const bool data_dependent = node.is<External>() && node.as<External>()->ordered;
-    if (addressed || data_dependent || (node.is<Input>() && !graph_.guarded) || !step.definitions.empty()) program_.steps.emplace_back(std::move(step));
+    if (addressed || data_dependent || (node.is<Input>() && !graph_.guarded) || !step.definitions.empty())
+      program_.steps.emplace_back(std::move(step));
   }
 
   void verify_what_is_known() {

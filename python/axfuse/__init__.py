@@ -5,18 +5,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from axfuse._explain import explain
+    from axfuse._export.encoding import UnsavableError
     from axfuse._export.lowering import export
     from axfuse._export.program import Program, load
     from axfuse._native import FormatError, InternalError
     from axfuse._report import Fallback, GraphBreak, Kernel, Refusal, Report
 
-__all__ = ["Fallback", "GraphBreak", "InternalError", "Kernel", "Refusal", "Report", "explain", "export", "load", "Program", "FormatError"]
+__all__ = [
+    "Fallback",
+    "FormatError",
+    "GraphBreak",
+    "InternalError",
+    "Kernel",
+    "Program",
+    "Refusal",
+    "Report",
+    "UnsavableError",
+    "explain",
+    "export",
+    "load",
+]
 
 # Names are imported on first use, so that nothing waits for a part of PyTorch that it does not need.
 _HOMES = {
     "explain": "_explain",
     "profile": "_profile",
     "export": "_export.lowering",
+    "UnsavableError": "_export.encoding",
     **dict.fromkeys(["Program", "load"], "_export.program"),
     **dict.fromkeys(["FormatError", "InternalError"], "_native"),
     **dict.fromkeys(["Fallback", "GraphBreak", "Kernel", "Refusal", "Report"], "_report"),

@@ -42,7 +42,7 @@ def compile_dynamo_graph(
         return compile_aten(graph, Products.NEVER).executable
 
     def compile_inference(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
-        compiled = compile_aten(graph, Products.WHERE_FASTER)
+        compiled = compile_aten(graph, chosen.products)
         # PyTorch's operators need the wrapper to switch autograd and autocast off; kernels ignore both.
         if not compiled.report.fallbacks and not tracing.needs_runtime_wrapper(graph, example_inputs):
             direct.append(compiled.executable)

@@ -14,10 +14,10 @@ from torch.fx import GraphModule, map_arg
 from torch.fx import Node as FxNode
 
 from axfuse._native import Builder, Executable, InternalError, Node
-from axfuse._operators import NotLoweredError, Operators, is_view, name_of
 from axfuse._notes import report_of
+from axfuse._operators import NotLoweredError, Operators, is_view, name_of
 from axfuse._recycling import shared_recycler
-from axfuse._report import Fallback, Kernel, Refusal, Report
+from axfuse._report import Fallback, Report
 from axfuse._sizes import Sizes, UnknownSizeError, likely_constants
 from axfuse._targets import Options, target_for
 from axfuse._torch_private import eager, tracing

@@ -129,7 +129,9 @@ class Sizes:
         if isinstance(condition, sympy.logic.boolalg.BooleanAtom):
             return Size(int(bool(condition)))
         if isinstance(condition, sympy.And | sympy.Or):
-            return functools.reduce(Size.min if isinstance(condition, sympy.And) else Size.max, map(self.truth_of, condition.args))
+            return functools.reduce(
+                Size.min if isinstance(condition, sympy.And) else Size.max, map(self.truth_of, condition.args)
+            )
         if isinstance(condition, sympy.Not | sympy.Ne):
             is_not = isinstance(condition, sympy.Not)
             return Size(1) - self.truth_of(condition.args[0] if is_not else sympy.Eq(*condition.args, evaluate=False))

@@ -15,7 +15,8 @@ from axfuse import _hooks
 from axfuse._native import Compiler, Products
 
 _CPU = torch.device("cpu")
-_CHOICES = {"vector_bytes": (16, 32, 64), "target": ("cpu", "cuda")}
+_PRODUCTS = {"auto": Products.WHERE_FASTER, "generated": Products.ALWAYS, "pytorch": Products.NEVER}
+_CHOICES = {"vector_bytes": (16, 32, 64), "target": ("cpu", "cuda"), "products": tuple(_PRODUCTS)}
 _OLDEST_CUDA = (12, 4)
 _OLDEST_ARCHITECTURE = 80
 
@@ -25,7 +26,7 @@ class Options:
     vector_bytes: int = 64
     target: str | None = None
     deterministic: bool = False
-    products: Products = Products.NEVER
+    products: Products = Products.WHERE_FASTER
 
     @staticmethod
     def parse(given: Mapping[str, Any]) -> "Options":
@@ -35,7 +36,11 @@ class Options:
             if value not in _CHOICES[name]:
                 raise ValueError(f"{name} is {value!r} and must be one of {', '.join(map(repr, _CHOICES[name]))}")
         # Dynamo compiles again when this changes. It is read now, because the backward graph is compiled later.
-        return Options(**given, deterministic=torch.are_deterministic_algorithms_enabled())
+        derived = {
+            "products": _PRODUCTS[given.get("products", "auto")],
+            "deterministic": torch.are_deterministic_algorithms_enabled(),
+        }
+        return Options(**{**given, **derived})
 
 
 @dataclasses.dataclass(frozen=True)

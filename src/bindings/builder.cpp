@@ -111,12 +111,14 @@ std::pair<FrozenGraph, std::vector<int>> Builder::freeze(nb::handle result, cons
   const auto tensors = transformed(items_of(state), [&](nb::handle tensor) {
     return tensor.is_none() ? std::nullopt : std::optional(torch.view(tensor));
   });
-  const Threads threads{torch.thread_count(), [&](int workers, WorkerFunction work) { torch.run_workers(workers, work); }};
+  const Threads threads{torch.thread_count(),
+                        [&](int workers, WorkerFunction work) { torch.run_workers(workers, work); }};
   const nb::gil_scoped_release unlocked;
   FrozenGraph frozen = axfuse::freeze(graph_, tensors, std::get<cpu::Jit>(compiler_.target), threads);
   std::vector<int> numbers;
   for (Node& node : frozen.graph.nodes) {
-    if (auto* external = std::get_if<External>(&node.primitive)) numbers.push_back(std::exchange(external->call, length(numbers)));
+    if (auto* external = std::get_if<External>(&node.primitive))
+      numbers.push_back(std::exchange(external->call, length(numbers)));
   }
   return {std::move(frozen), std::move(numbers)};
 }

@@ -34,8 +34,8 @@ class Builder {
   void begin(std::string op, std::string location) { graph_.origins.push_back({std::move(op), std::move(location)}); }
   Size symbol(int64_t hint, std::optional<int64_t> at_least) { return graph_.new_symbol(hint, at_least); }
   NodeHandle input(Type type, bool frozen);
- /// Raises `complaint` at run time unless the sizes are equal.
- void assume(const Size& left, const Size& right, std::string complaint);
+  /// Raises `complaint` at run time unless the sizes are equal.
+  void assume(const Size& left, const Size& right, std::string complaint);
   [[nodiscard]] HostNumber host_number(const Size& bits, nb::handle dtype) const { return {bits, dtype_of(dtype)}; }
 
   /// The results, or the reason for leaving the operator to PyTorch.

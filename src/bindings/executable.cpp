@@ -5,7 +5,8 @@
 
 namespace axfuse {
 
-PythonCall PythonCall::of(nb::object function, const nb::tuple& arguments, const nb::dict& keywords, std::vector<NodeId>& operands) {
+PythonCall PythonCall::of(nb::object function, const nb::tuple& arguments, const nb::dict& keywords,
+                          std::vector<NodeId>& operands) {
   PythonCall call{std::move(function), ValuePattern(arguments, operands)};
   if (!keywords.empty()) call.keywords.emplace(keywords, operands);
   return call;
@@ -49,7 +50,7 @@ class Executable::Run final : public TorchHost {
 
  private:
   const Executable& executable_;
- std::vector<std::pair<nb::object, nb::object>> stand_ins_;  ///< each with the input that it stands for
+  std::vector<std::pair<nb::object, nb::object>> stand_ins_;  ///< each with the input that it stands for
 };
 
 const Executable& Executable::version_for(nb::handle inputs) const {

@@ -15,7 +15,8 @@ struct PythonCall {
   std::optional<ValuePattern> keywords;
 
   /// Appends the nodes among the arguments to `operands`.
-  [[nodiscard]] static PythonCall of(nb::object function, const nb::tuple& arguments, const nb::dict& keywords, std::vector<NodeId>& operands);
+  [[nodiscard]] static PythonCall of(nb::object function, const nb::tuple& arguments, const nb::dict& keywords,
+                                     std::vector<NodeId>& operands);
 };
 
 /// A program with PyTorch as its host.
@@ -42,7 +43,7 @@ class Executable {
   /// For a caller without AOTAutograd's wrapper: also tells autograd which inputs have changed.
   [[nodiscard]] nb::object run_direct(const nb::args& inputs) const;
 
- /// As `run_direct`, always on this version.
+  /// As `run_direct`, always on this version.
   [[nodiscard]] nb::object run_on(std::span<PyObject* const> inputs) const;
 
  private:

@@ -32,10 +32,11 @@ class BoundProgram {
  public:
   using Calls = std::vector<std::tuple<nb::object, nb::tuple, nb::dict>>;
 
-  /// `calls` and `result` have a node for each operand and output, in order. `finish` is `None`, or applied to each result.
+  /// `calls` and `result` have a node for each operand and output, in order. `finish` is `None`, or applied to each
+  /// result.
   BoundProgram(const Compiler& compiler, const FrozenGraph& frozen, const Calls& calls, nb::handle result,
                nb::object finish, nb::object recycler, bool takes_plain_calls)
- : torch_(compiler.torch), finish_(std::move(finish)), takes_plain_calls_(takes_plain_calls) {
+      : torch_(compiler.torch), finish_(std::move(finish)), takes_plain_calls_(takes_plain_calls) {
     const Graph& graph = frozen.graph;
     std::vector<PythonCall> python_calls;
     std::vector<size_t> operand_counts;
@@ -54,7 +55,8 @@ class BoundProgram {
       }
       if (!node.is<Input>()) continue;
       const std::optional<int64_t> offset = frozen.offsets[inputs_.size()];
-      if (!offset) arguments_.push_back({length(inputs_), node.dtype, node.host_value()->kind == HostValue::Kind::tensor});
+      if (!offset)
+        arguments_.push_back({length(inputs_), node.dtype, node.host_value()->kind == HostValue::Kind::tensor});
       inputs_.push_back(offset ? tensor_of_weight(frozen, node, *offset, *torch_) : nb::object());
     }
     if (!holes_fit) throw FormatError("the operators' arguments do not fit the graph");
@@ -76,7 +78,7 @@ class BoundProgram {
     std::vector<PyObject*> all = transformed(inputs_, [](const nb::object& input) { return input.ptr(); });
     for (size_t k = 0; k < arguments_.size(); ++k) all[arguments_[k].input] = given[k].ptr();
     nb::object result = executable_->run_on(all);
- return finish_.is_none() ? result : finish_(result);
+    return finish_.is_none() ? result : finish_(result);
   }
 
   Explanation explanation;
@@ -89,19 +91,21 @@ class BoundProgram {
   };
 
   [[nodiscard]] bool is_plain(const nb::args& given) const {
-    if (!takes_plain_calls_ || given.size() != arguments_.size() || (calls_pytorch_ && torch_->is_observed())) return false;
+    if (!takes_plain_calls_ || given.size() != arguments_.size() || (calls_pytorch_ && torch_->is_observed()))
+      return false;
     for (size_t k = 0; k < arguments_.size(); ++k) {
       const nb::handle value = given[k];
       if (!arguments_[k].is_tensor || !torch_->is_plain_tensor(value)) return false;
       const std::optional<TensorView> view = torch_->try_view(value);
-      if (!view || view->dtype != arguments_[k].dtype || torch_->is_lazy(value) || torch_->requires_grad(value)) return false;
+      if (!view || view->dtype != arguments_[k].dtype || torch_->is_lazy(value) || torch_->requires_grad(value))
+        return false;
     }
     return true;
   }
 
   std::shared_ptr<const TorchApi> torch_;
   nb::object finish_;
- bool takes_plain_calls_;
+  bool takes_plain_calls_;
   bool calls_pytorch_ = false;
   std::vector<nb::object> inputs_;  ///< the weights, and null for each argument
   std::vector<Argument> arguments_;
@@ -130,14 +134,16 @@ void bind_exported_programs(nb::module_& module) {
       .def_ro("signature", &FrozenGraph::signature)
       .def_ro("weight_bytes", &FrozenGraph::weight_bytes)
       .def_static("load", &load, nb::call_guard<nb::gil_scoped_release>())
-      .def("save", [](FrozenGraph frozen, const std::filesystem::path& path, std::vector<ForeignCall> calls, ForeignCall signature) {
+      .def("save", [](FrozenGraph frozen, const std::filesystem::path& path, std::vector<ForeignCall> calls,
+                      ForeignCall signature) {
         frozen.calls = std::move(calls);
         frozen.signature = std::move(signature);
         const nb::gil_scoped_release unlocked;
         save(frozen, path);
       });
   nb::class_<BoundProgram>(module, "BoundProgram")
-      .def(nb::init<const Compiler&, const FrozenGraph&, const BoundProgram::Calls&, nb::handle, nb::object, nb::object, bool>(),
+      .def(nb::init<const Compiler&, const FrozenGraph&, const BoundProgram::Calls&, nb::handle, nb::object, nb::object,
+                    bool>(),
            nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), nb::arg().none(), nb::arg(), nb::arg())
       .def("__call__", &BoundProgram::call)
       .def("_run", &BoundProgram::run)

@@ -96,7 +96,9 @@ void bind_compiler(nb::module_& module) {
       .def(nb::init<Compiler, ProductPolicy::Use>())
       .def("begin", &Builder::begin)
       .def("symbol", &Builder::symbol, "hint"_a, "at_least"_a.none())
-      .def("input", &Builder::input, "type"_a.none(), "frozen"_a = false).def("assume", &Builder::assume).def("freeze", &Builder::freeze, "result"_a.none(), "state"_a)
+      .def("input", &Builder::input, "type"_a.none(), "frozen"_a = false)
+      .def("assume", &Builder::assume)
+      .def("freeze", &Builder::freeze, "result"_a.none(), "state"_a)
       .def("host_number", &Builder::host_number)
       .def("lower", &Builder::lower)
       .def("external", &Builder::external, "function"_a, "arguments"_a, "keywords"_a, "type"_a.none(),
@@ -123,6 +125,6 @@ NB_MODULE(_native, module) {
   axfuse::bind_explanation(module);
   axfuse::bind_compiler(module);
   axfuse::bind_kernel_log(module);
- axfuse::bind_exported_programs(module);
+  axfuse::bind_exported_programs(module);
   axfuse::bind_eager_operators(module);
 }

@@ -1,9 +1,9 @@
 #include "bindings/torch_api.h"
 
-#include <dlpack/dlpack.h>
 #include <nanobind/stl/string.h>
 
 #include "ir/support.h"
+#include "runtime/dlpack.h"
 #include "runtime/workspace.h"
 #include "target/shared_library.h"
 
@@ -19,15 +19,8 @@ struct ExchangeApi {
 
 namespace {
 
-constexpr uint8_t dlpack_bool = 6;
 /// Below this, looking for memory to reuse costs more than the page faults that it may save.
 constexpr int64_t recycled_bytes = int64_t{2} << 20;
-
-uint8_t dlpack_code(DType dtype) {
-  if (dtype == DType::boolean) return dlpack_bool;
-  if (is_float(dtype)) return dtype == DType::bfloat16 ? kDLBfloat : kDLFloat;
-  return is_unsigned(dtype) ? kDLUInt : kDLInt;
-}
 
 template <typename... Arguments>
 bool any_holds(const nb::list& tests, Arguments... arguments) {
@@ -113,18 +106,13 @@ std::optional<TensorView> TorchApi::try_view(nb::handle tensor) const {
     PyErr_Clear();
     return std::nullopt;
   }
-  const auto* row = std::ranges::find_if(dtype_table, [&](const DTypeInfo& type) {
-    return view.dtype.bits == 8 * type.bytes && view.dtype.code == dlpack_code(type.dtype);
-  });
-  // Pinned memory has a device type of its own.
-  const bool on_host = view.device.device_type == kDLCPU || view.device.device_type == kDLCUDAHost;
-  if (row == dtype_table.end() ||
-      !(gpu_ ? view.device.device_type == kDLCUDA && view.device.device_id == *gpu_ : on_host)) {
+  const std::optional<DType> dtype = dtype_from(view.dtype);
+  if (!dtype ||
+      !(gpu_ ? view.device.device_type == kDLCUDA && view.device.device_id == *gpu_ : axfuse::is_on_cpu(view)))
     return std::nullopt;
-  }
   const auto rank = static_cast<size_t>(view.ndim);
   return TensorView{
-      static_cast<std::byte*>(view.data) + view.byte_offset, row->dtype, {view.shape, rank}, {view.strides, rank}};
+      static_cast<std::byte*>(view.data) + view.byte_offset, *dtype, {view.shape, rank}, {view.strides, rank}};
 }
 
 bool TorchApi::is_lazy(nb::handle tensor) const { return any_holds(laziness_tests_, tensor); }

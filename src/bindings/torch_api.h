@@ -36,7 +36,7 @@ class TorchApi {
   [[nodiscard]] void* current_stream() const;
 
   [[nodiscard]] nb::handle torch_dtype(DType dtype) const { return dtypes_[static_cast<int>(dtype)]; }
- [[nodiscard]] std::optional<DType> dtype_of(nb::handle torch_dtype) const;
+  [[nodiscard]] std::optional<DType> dtype_of(nb::handle torch_dtype) const;
   /// Borrows from the tensor. Throws `TypeError` for anything but a dense tensor of a known type on the device.
   [[nodiscard]] TensorView view(nb::handle tensor) const;
   /// As `view`, and empty where that would throw.

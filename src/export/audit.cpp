@@ -41,7 +41,8 @@ class Auditor {
       size.collect_symbols(symbols);
       require(std::abs(static_cast<double>(size.hint())) <= largest_count, "a size is too large");
     }
-    require(std::ranges::all_of(symbols, [&](int symbol) { return defined_[symbol]; }), "a size is used before it is known");
+    require(std::ranges::all_of(symbols, [&](int symbol) { return defined_[symbol]; }),
+            "a size is used before it is known");
   }
 
   /// Returns whether the object is the first to tell of some symbol.
@@ -66,7 +67,7 @@ class Auditor {
   void expect_at_most(const Size& low, const Size& high, const Node& node, const Shape& shape = {}) {
     if (provably_le(low, high)) return;
     const Size excess = max(low - high, 0) * min(product(shape), 1);
-    require(!excess.is_static() || excess == 0, "an access reaches outside its tensor");
+    require(excess == 0 || !(low - high).is_static(), "an access reaches outside its tensor");
     if (excess != 0 && assumed_.insert(excess.text()).second)
       graph_.assumptions.push_back({excess, 0, node.origin, "the sizes do not fit the saved graph"});
   }
@@ -79,7 +80,8 @@ class Auditor {
       Size high = low;
       for (int axis = 0; axis < length(from); ++axis) {
         const Size& step = map[k].steps[axis];
-        require(std::abs(static_cast<double>(step.hint()) * estimate(from[axis])) <= largest_count, "a step is too large");
+        require(std::abs(static_cast<double>(step.hint()) * estimate(from[axis])) <= largest_count,
+                "a step is too large");
         low += min(step, 0) * (from[axis] - 1);
         high += max(step, 0) * (from[axis] - 1);
       }
@@ -99,7 +101,8 @@ class Auditor {
     use(strides);
     for (int k = 0; k < length(strides); ++k) {
       expect_at_most(0, strides[k], node, node.shape);
-      require(static_cast<double>(strides[k].hint()) * estimate(node.shape[k]) <= largest_count, "a stride is too large");
+      require(static_cast<double>(strides[k].hint()) * estimate(node.shape[k]) <= largest_count,
+              "a stride is too large");
     }
   }
 
@@ -119,19 +122,20 @@ class Auditor {
     }
     require(elements <= largest_count, "a tensor is too large");
     if (const HostValue* held = node.host_value()) check_strides(held->strides, node);
-    std::visit(Overloaded{
-                   [&](const View& view) { check_map(view.source, node.shape, operand_shape(node, 0), node); },
-                   [&](const Overlay& overlay) { check_map(overlay.region, operand_shape(node, 1), node.shape, node); },
-                   [&](const Gather& gather) { check_coordinates(gather.coordinates, node.shape, node); },
-                   [&](const Scatter& scatter) { check_coordinates(scatter.coordinates, operand_shape(node, 1), node); },
-                   [&](const Reshape&) { expect_at_most(product(node.shape), product(operand_shape(node, 0)), node); },
-                   [&](const Materialize& copy) { check_strides(copy.strides.value_or(Shape{}), node); },
-                   [&](const Store&) { require(!graph_[node.operands[0]].frozen, "a frozen weight is written"); },
-                   [&](const Check& check) { use({check.failure.bound}); },
-                   [&](const Iota& iota) { use_in_values(iota.value); },
-                   [](const auto&) {},
-               },
-               node.primitive);
+    std::visit(
+        Overloaded{
+            [&](const View& view) { check_map(view.source, node.shape, operand_shape(node, 0), node); },
+            [&](const Overlay& overlay) { check_map(overlay.region, operand_shape(node, 1), node.shape, node); },
+            [&](const Gather& gather) { check_coordinates(gather.coordinates, node.shape, node); },
+            [&](const Scatter& scatter) { check_coordinates(scatter.coordinates, operand_shape(node, 1), node); },
+            [&](const Reshape&) { expect_at_most(product(node.shape), product(operand_shape(node, 0)), node); },
+            [&](const Materialize& copy) { check_strides(copy.strides.value_or(Shape{}), node); },
+            [&](const Store&) { require(!graph_[node.operands[0]].frozen, "a frozen weight is written"); },
+            [&](const Check& check) { use({check.failure.bound}); },
+            [&](const Iota& iota) { use_in_values(iota.value); },
+            [](const auto&) {},
+        },
+        node.primitive);
   }
 
   /// An iota's numbers address nothing, and may be of any magnitude.

@@ -43,7 +43,8 @@ uint32_t checksum_of(const std::string& graph, const FrozenGraph& frozen) {
 
 void save(const FrozenGraph& frozen, const std::filesystem::path& path) {
   const std::string graph = to_json_text(frozen);
-  const Header header{magic, format_version, checksum_of(graph, frozen), graph.size(), static_cast<uint64_t>(frozen.weight_bytes)};
+  const Header header{magic, format_version, checksum_of(graph, frozen), graph.size(),
+                      static_cast<uint64_t>(frozen.weight_bytes)};
   // Through a link, the file that it points to is replaced.
   const std::filesystem::path target = std::filesystem::weakly_canonical(path);
   const std::filesystem::path draft = target.parent_path() / fmt::format(".axf-{:08x}", std::random_device()());
@@ -51,10 +52,12 @@ void save(const FrozenGraph& frozen, const std::filesystem::path& path) {
   expect_success(file != nullptr, path);
   const auto write = [&](const void* data, size_t bytes) { return std::fwrite(data, 1, bytes, file.get()) == bytes; };
   try {
-    expect_success(write(&header, sizeof header) && write(graph.data(), graph.size()) && write(frozen.data_at(0), header.weight_bytes) &&
-                       std::fflush(file.get()) == 0 && fsync(fileno(file.get())) == 0,
+    expect_success(write(&header, sizeof header) && write(graph.data(), graph.size()) &&
+                       write(frozen.data_at(0), header.weight_bytes) && std::fflush(file.get()) == 0 &&
+                       fsync(fileno(file.get())) == 0,
                    path);
-    if (std::filesystem::is_regular_file(target)) std::filesystem::permissions(draft, std::filesystem::status(target).permissions());
+    if (std::filesystem::is_regular_file(target))
+      std::filesystem::permissions(draft, std::filesystem::status(target).permissions());
     expect_success(std::rename(draft.c_str(), target.c_str()) == 0, path);
   } catch (...) {
     std::remove(draft.c_str());
@@ -77,16 +80,19 @@ FrozenGraph load(const std::filesystem::path& path) {
   expect(has_header, "it is cut short");
   expect(header.start == magic, "it is damaged: it seems to have been copied as text");
   expect(header.version <= format_version,
-         fmt::format("it has format version {} and needs a newer axfuse; this one reads up to {}", header.version, format_version));
+         fmt::format("it has format version {} and needs a newer axfuse; this one reads up to {}", header.version,
+                     format_version));
   const uint64_t body = size - sizeof header;
   expect(header.graph_bytes <= body && header.weight_bytes <= body - header.graph_bytes, "it is cut short");
-  expect(header.version > 0 && header.graph_bytes + header.weight_bytes == body, "it is damaged: its header does not fit its length");
+  expect(header.version > 0 && header.graph_bytes + header.weight_bytes == body,
+         "it is damaged: its header does not fit its length");
   expect(header.graph_bytes <= longest_graph, "its graph is longer than the limit of 256 MiB");
 
   std::string graph(header.graph_bytes, '\0');
   FrozenGraph stored;
   stored.weight_bytes = static_cast<int64_t>(header.weight_bytes);
-  expect(read(graph.data(), graph.size()) && read(stored.weights->reserve(header.weight_bytes), header.weight_bytes), "it is cut short");
+  expect(read(graph.data(), graph.size()) && read(stored.weights->reserve(header.weight_bytes), header.weight_bytes),
+         "it is cut short");
   expect(checksum_of(graph, stored) == header.checksum, "it is damaged: its checksum does not match");
   try {
     FrozenGraph frozen = from_json_text(graph);

@@ -27,7 +27,8 @@ std::vector<bool> find_foldable(const Graph& graph) {
     source_bytes[id] = std::min(sources, bytes_of(node));
     const auto* copy = node.as<Materialize>();
     const bool is_modest = bytes_of(node) <= std::max(small_value_bytes, 2 * sources);
-    foldable[id] = node.frozen && !node.is<Input, Constant, Iota, View, Reshape, Check>() && (copy != nullptr ? copy->row_major : is_modest);
+    foldable[id] = node.frozen && !node.is<Input, Constant, Iota, View, Reshape, Check>() &&
+                   (copy != nullptr ? copy->row_major : is_modest);
     if (foldable[id]) source_bytes[id] = bytes_of(node);
     // A product widens its packed 16-bit weights in registers.
     if (node.is<Contract>() && graph[node.operands[1]].is<Map>()) foldable[node.operands[1]] = false;
@@ -40,7 +41,8 @@ class PlacingHost final : public PlainHost {
  public:
   using PlainHost::PlainHost;
 
-  void* allocate(NodeId object, DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides) override {
+  void* allocate(NodeId object, DType dtype, std::span<const int64_t> sizes,
+                 std::span<const int64_t> strides) override {
     return (objects[object] = PlainObject::borrowing({places.at(object), dtype, sizes, strides})).data;
   }
 
@@ -49,7 +51,8 @@ class PlacingHost final : public PlainHost {
 
 class Freezer {
  public:
-  Freezer(const Graph& graph, const std::vector<std::optional<TensorView>>& state) : graph_(graph), folded_(find_foldable(graph)) {
+  Freezer(const Graph& graph, const std::vector<std::optional<TensorView>>& state)
+      : graph_(graph), folded_(find_foldable(graph)) {
     auto next = state.begin();
     for (NodeId id = 0; id < length(graph.nodes); ++id) {
       if (!graph[id].is<Input>()) continue;
@@ -59,7 +62,7 @@ class Freezer {
 
   FrozenGraph freeze(const cpu::Jit& jit, const Threads& threads) && {
     keep_what_calls_need();
- result_.graph.guarded = false;
+    result_.graph.guarded = false;
     result_.weights->reserve(result_.weight_bytes);
     // The gaps are saved too, and must not carry what the memory held before.
     std::memset(result_.data_at(0), 0, result_.weight_bytes);
@@ -99,25 +102,29 @@ class Freezer {
       }
       return into.add(std::move(node));
     };
-    result_.graph = rebuild(graph_, graph_.outputs, nodes_where(is_root), place, [&](NodeId id) { return folded_[id]; });
+    result_.graph =
+        rebuild(graph_, graph_.outputs, nodes_where(is_root), place, [&](NodeId id) { return folded_[id]; });
   }
 
   void compute(const std::vector<NodeId>& values, const cpu::Jit& jit, const Threads& threads) {
     std::vector<NodeId> given;
-    Graph once = rebuild(graph_, values, nodes_where([&](NodeId id) { return is_frozen_check(id); }), [&](Graph& into, Node node, NodeId id) {
-      if (node.is<Input>()) given.push_back(id);
-      // Its place among the weights is row-major already.
-      const bool is_needless_copy = node.is<Materialize>() && offsets_.contains(id);
-      return is_needless_copy ? node.operands[0] : into.add(std::move(node));
-    });
+    Graph once = rebuild(graph_, values, nodes_where([&](NodeId id) { return is_frozen_check(id); }),
+                         [&](Graph& into, Node node, NodeId id) {
+                           if (node.is<Input>()) given.push_back(id);
+                           // Its place among the weights is row-major already.
+                           const bool is_needless_copy = node.is<Materialize>() && offsets_.contains(id);
+                           return is_needless_copy ? node.operands[0] : into.add(std::move(node));
+                         });
     once.assumptions.clear();
     for (NodeId& output : once.outputs) {
       const Node value = once[output];
-      output = once.add({Materialize{contiguous_strides(value.shape)}, {output}, value.dtype, value.shape, value.origin});
+      output =
+          once.add({Materialize{contiguous_strides(value.shape)}, {output}, value.dtype, value.shape, value.origin});
     }
     const Program program = compile(once, jit).program;
     PlacingHost host(program.object_count, threads);
-    for (int k = 0; k < length(given); ++k) host.objects[program.inputs[k]] = PlainObject::borrowing(state_.at(given[k]));
+    for (int k = 0; k < length(given); ++k)
+      host.objects[program.inputs[k]] = PlainObject::borrowing(state_.at(given[k]));
     for (int k = 0; k < length(values); ++k) host.places[program.outputs[k]] = result_.data_at(offsets_.at(values[k]));
     Workspace workspace;
     program.run(host, workspace);

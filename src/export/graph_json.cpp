@@ -15,9 +15,9 @@ constexpr size_t longest_size_text = 1 << 16;
 constexpr size_t most_axes = 48;
 
 // Names, not numbers, so that a file outlives changes to the order of an enumeration. Each list is in that order.
-constexpr std::array primitive_names = {"input",   "external", "constant", "iota",     "map",      "view",
-                                        "reshape", "concat",   "overlay",  "gather",   "scatter",  "reduce",
-                                        "contract", "segments", "scan",    "check",    "materialize", "store"};
+constexpr std::array primitive_names = {"input",    "external", "constant", "iota",   "map",         "view",
+                                        "reshape",  "concat",   "overlay",  "gather", "scatter",     "reduce",
+                                        "contract", "segments", "scan",     "check",  "materialize", "store"};
 static_assert(primitive_names.size() == std::variant_size_v<Primitive>);
 constexpr std::array factor_names = {"symbol", "floor_div", "min", "max"};
 auto names_of(HostValue::Kind) { return std::vector<std::string_view>{"opaque", "tensor", "integer"}; }
@@ -153,7 +153,8 @@ class Reader {
   template <typename T>
   void read(const Json& json, T& value) {
     if constexpr (is_plain<T>) {
-      if constexpr (std::is_integral_v<T>) require(json.is_number_integer() || json.is_boolean(), "an integer is expected");
+      if constexpr (std::is_integral_v<T>)
+        require(json.is_number_integer() || json.is_boolean(), "an integer is expected");
       json.get_to(value);
     } else if constexpr (std::is_enum_v<T>) {
       value = static_cast<T>(position_of_name(names_of(value), json));
@@ -244,7 +245,7 @@ FrozenGraph from_json_text(std::string_view text) {
   Reader(json.at("symbols")).read(json, frozen);
   Graph& graph = frozen.graph;
   graph.guarded = false;
- graph.symbol_count = length(json.at("symbols"));
+  graph.symbol_count = length(json.at("symbols"));
   for (Node& node : std::exchange(graph.nodes, {})) {
     require(node.origin >= 0 && node.origin < length(graph.origins), "a node has no origin");
     require(node.shape.size() <= most_axes, "a node has too many axes");

@@ -34,7 +34,8 @@ struct Row {
       : bytes(byte_size(tensor.dtype)),
         count(position.empty() ? 1 : tensor.sizes.back()),
         step(position.empty() ? 0 : tensor.strides.back() * bytes),
-        first(tensor.data + bytes * std::inner_product(position.begin(), position.end(), tensor.strides.begin(), int64_t{0})) {}
+        first(tensor.data +
+              bytes * std::inner_product(position.begin(), position.end(), tensor.strides.begin(), int64_t{0})) {}
 
   int64_t bytes, count, step;
   std::byte* first;
@@ -94,8 +95,12 @@ PlainObject integer_in(const PlainObject& tensor) {
 
 PlainObject PlainObject::borrowing(const TensorView& tensor) {
   auto* data = static_cast<std::byte*>(tensor.data);
-  return {nullptr, {data, static_cast<size_t>(tensor.span() * byte_size(tensor.dtype))}, data, tensor.dtype,
-          {tensor.sizes.begin(), tensor.sizes.end()}, {tensor.strides.begin(), tensor.strides.end()}};
+  return {nullptr,
+          {data, static_cast<size_t>(tensor.span() * byte_size(tensor.dtype))},
+          data,
+          tensor.dtype,
+          {tensor.sizes.begin(), tensor.sizes.end()},
+          {tensor.strides.begin(), tensor.strides.end()}};
 }
 
 PlainObject PlainObject::of_weight(const Node& input, std::byte* data) {
@@ -103,11 +108,16 @@ PlainObject PlainObject::of_weight(const Node& input, std::byte* data) {
   return borrowing({data, input.dtype, numbers(input.shape), numbers(input.host_value()->strides)});
 }
 
-bool PlainHost::has_operator(std::string_view op) {
-  return op == view_operator || op == nonzero_operator || op == item_operator;
+bool PlainHost::can_run(std::string_view op, const Node& external, const Graph& graph) {
+  const HostValue* operand = external.operands.size() == 1 ? graph[external.operands[0]].host_value() : nullptr;
+  if (external.operands.size() != 1 || (operand != nullptr && operand->kind != HostValue::Kind::tensor)) return false;
+  const DType dtype = graph[external.operands[0]].dtype;
+  return op == view_operator || (op == nonzero_operator && dtype == DType::boolean) ||
+         (op == item_operator && dtype == DType::int64);
 }
 
-void* PlainHost::allocate(NodeId object, DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides) {
+void* PlainHost::allocate(NodeId object, DType dtype, std::span<const int64_t> sizes,
+                          std::span<const int64_t> strides) {
   return (objects[object] = allocated(dtype, sizes, strides)).data;
 }
 
@@ -132,10 +142,11 @@ void PlainHost::write_back() const {
 
 void PlainHost::call(int external, std::span<const NodeId> operands, std::span<const int64_t> symbols, NodeId result) {
   const ForeignCall& call = frozen_->calls[external];
-  require(operands.size() == 1 && has_operator(call.op), "the plain host lacks an operator");
+  require(operands.size() == 1, "the plain host lacks an operator");
   const PlainObject& operand = objects[operands[0]];
   if (call.op == view_operator) {
-    objects[result] = view_of(operand, transformed(call.sizes, [&](const Size& size) { return size.evaluate(symbols); }));
+    objects[result] =
+        view_of(operand, transformed(call.sizes, [&](const Size& size) { return size.evaluate(symbols); }));
   } else {
     objects[result] = call.op == nonzero_operator ? nonzero(operand) : integer_in(operand);
   }

@@ -8,7 +8,7 @@ namespace axfuse {
 
 /// A tensor or an integer that needs no framework.
 struct PlainObject {
-  std::shared_ptr<void> owner;  ///< empty for borrowed memory
+  std::shared_ptr<void> owner;   ///< empty for borrowed memory
   std::span<std::byte> storage;  ///< what views of it may reach
   std::byte* data = nullptr;
   DType dtype = DType::float32;
@@ -34,7 +34,7 @@ class PlainHost : public Host {
   PlainHost(int object_count, const Threads& threads, const FrozenGraph* frozen = nullptr)
       : objects(object_count), threads_(threads), frozen_(frozen) {}
 
-  [[nodiscard]] static bool has_operator(std::string_view op);
+  [[nodiscard]] static bool can_run(std::string_view op, const Node& external, const Graph& graph);
 
   TensorView tensor(NodeId object) override { return objects[object].view(); }
   int64_t integer(NodeId object) override { return objects[object].integer; }

@@ -28,7 +28,8 @@ bool scatters_into_copies(const Nest& nest, const std::vector<Buffer>& buffers) 
   const double elements = estimate(buffers[store.buffer].shape);
   const bool by_element = !nest.has(Role::parallel);
   return elements * byte_size(store.dtype) <= (by_element ? copy_bytes_limit_for_elements : copy_bytes_limit) &&
-         elements * (by_element ? elements_per_copied_element : sources_per_copied_element) <= nest.work() && !unindexed_axes_suffice(nest, buffers);
+         elements * (by_element ? elements_per_copied_element : sources_per_copied_element) <= nest.work() &&
+         !unindexed_axes_suffice(nest, buffers);
 }
 
 std::optional<Routing> choose_routing(const Nest& nest, const std::vector<Buffer>& buffers) {

@@ -163,7 +163,7 @@ struct Node {
   /// Null unless this is an input or an external.
   [[nodiscard]] const HostValue* host_value() const;
   [[nodiscard]] bool is_held_by_host() const;
- [[nodiscard]] bool has_effect() const;
+  [[nodiscard]] bool has_effect() const;
 };
 
 /// The user's operator that a node came from.
@@ -197,7 +197,7 @@ struct Graph {
   /// Eager mode's CUDA kernels are the specification. They round and check in other places than its CPU kernels.
   bool on_gpu = false;
   ProductPolicy products;
- bool guarded = true;  ///< the caller checks the sizes of the inputs that no kernel reads
+  bool guarded = true;  ///< the caller checks the sizes of the inputs that no kernel reads
 
   /// Appends a node, or throws `InternalError` if it breaks its primitive's rules.
   NodeId add(Node node);

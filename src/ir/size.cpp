@@ -15,7 +15,8 @@ int64_t floor_quotient(int64_t a, int64_t b) {
 
 }  // namespace
 
-Size::Factor Size::Factor::of(Kind kind, const char* name, const Size& left, const Size& right, std::optional<int64_t> at_least) {
+Size::Factor Size::Factor::of(Kind kind, const char* name, const Size& left, const Size& right,
+                              std::optional<int64_t> at_least) {
   Factor factor{kind, fmt::format("{}({}, {})", name, left.text(), right.text()), 0, left, right, 0, at_least};
   factor.hint = factor.apply(left.hint(), right.hint());
   return factor;

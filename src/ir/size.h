@@ -20,7 +20,6 @@ class Size {
 
   struct Factor;
   struct Term;
-  
 
   /// A run-time value. `hint` is a typical value that guides costs only; `at_least` is a promise.
   static Size symbol(int id, int64_t hint, std::optional<int64_t> at_least = 0);
@@ -55,11 +54,10 @@ class Size {
   friend Size min(const Size& a, const Size& b);
   friend Size max(const Size& a, const Size& b);
 
- /// The sum that it is.
+  /// The sum that it is.
   [[nodiscard]] std::vector<Term> all_terms() const;
 
  private:
-
   explicit Size(Factor factor);
   static Size sum_of(std::vector<Term> terms);
   [[nodiscard]] int64_t evaluate_terms(std::span<const int64_t> symbols) const;

@@ -56,6 +56,15 @@ bool Tensor::is_uniform_along(int axis) const {
          });
 }
 
+bool Tensor::is_contiguous_along(int axis) const {
+  if (const HostValue* held = node().host_value()) return held->strides[axis] == 1;
+  const auto* inner = node().as<View>();
+  return inner != nullptr && std::ranges::any_of(count_to(length(inner->source)), [&](int source_axis) {
+           return inner->source[source_axis].steps[axis] == 1 &&
+                  Tensor(site_, node().operands[0]).is_contiguous_along(source_axis);
+         });
+}
+
 std::optional<Affine> Tensor::as_iota() const {
   const auto* counting = node().as<Iota>();
   return counting == nullptr ? std::nullopt : std::optional(counting->value);

@@ -31,6 +31,9 @@ class Tensor {
   /// Whether the elements are evidently the same all along `axis`, as after an `expand`.
   [[nodiscard]] bool is_uniform_along(int axis) const;
 
+  /// Whether this is, or views, a tensor of the host whose neighbours along `axis` are neighbours in memory.
+  [[nodiscard]] bool is_contiguous_along(int axis) const;
+
   /// The elements as an affine function of their position, if they are evidently one.
   [[nodiscard]] std::optional<Affine> as_iota() const;
 

@@ -128,8 +128,10 @@ struct Verifier {
     same_type_as(0);
     combines(segments.combiner);
     require(!is_half(node.dtype), "16-bit floats are not accumulated in");
-    require(!node.shape.empty() && !operand(0).shape.empty() && std::equal(node.shape.begin() + 1, node.shape.end(), operand(0).shape.begin() + 1, operand(0).shape.end()),
-            "rows differ");
+    require(
+        !node.shape.empty() && !operand(0).shape.empty() &&
+            std::equal(node.shape.begin() + 1, node.shape.end(), operand(0).shape.begin() + 1, operand(0).shape.end()),
+        "rows differ");
     for (const int k : {1, 2}) {
       require(operand(k).dtype == DType::int64 && operand(k).shape == Shape{node.shape.at(0)},
               "each row needs a range");

@@ -8,8 +8,13 @@
 namespace axfuse {
 namespace {
 
+/// Past this many keys, PyTorch's causal kernel skips the blocks that are masked throughout, and ours does not.
+constexpr int64_t causal_keys_limit = 512;
+
 /// `query` is `[batch, heads, group, rows, terms]`, where a group of query heads shares one head of `shared`.
 Tensor times_shared(const Tensor& query, const Tensor& shared) {
+  if (reads_in_place(query.size(2) * query.size(3), shared))
+    return elementwise_matrix_product(query, shared.unsqueeze(2));
   return contract(query.unsqueeze(5), in_panels(shared, 2).unsqueeze(2).unsqueeze(2), {4}, shared.size(3));
 }
 
@@ -23,7 +28,7 @@ Tensor attention(Call& call) {
   const std::optional<Size> group = exact_div(query.size(1), key.size(1));
   only_if(group && key.size(1) == value.size(1) && key.size(0) == query.size(0), "the heads do not pair up");
   const bool is_causal = call.flag("is_causal");
-  only_if_generated(call, query.dtype(), true);
+  only_if_generated(call, query.dtype(), query.size(2) * *group, !is_causal || key.size(2).hint() <= causal_keys_limit);
 
   const Shape scores_shape = with_size(query.shape(), 3, key.size(2));
   const auto by_group = [&](const Tensor& x) {

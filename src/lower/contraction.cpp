@@ -13,6 +13,12 @@ constexpr int64_t fewest_columns = 4;
 constexpr int64_t longest_sum = 8192;
 constexpr int64_t terms_in_part = 2048;
 
+// `bench/products.py` measures these against PyTorch's libraries, with 32-byte vectors.
+constexpr int64_t fewest_rows = 3;
+/// With other vectors, which have not been measured, only products that the libraries' overheads dominate are taken.
+constexpr int measured_panel_bytes = 64;
+constexpr int64_t most_rows_unmeasured = 64;
+
 Tensor transposed(const Tensor& x) { return x.move_axis(x.rank() - 1, x.rank() - 2); }
 
 /// Which factor is cheaper to copy into panels.
@@ -24,7 +30,8 @@ bool packs_left(const Tensor& left, const Tensor& right) {
   if (!rows.is_static() || rows.constant() < lanes) return false;
   // The result comes out transposed, which costs about as much as packing it would.
   return estimate(columns) < static_cast<double>(lanes) ||
-         (left.rank() == 2 && estimate(columns) >= 2 * estimate(rows) && estimate(left.size(1)) >= 2 * estimate(rows));
+         (left.rank() == 2 && !right.is_contiguous_along(1) && estimate(columns) >= 2 * estimate(rows) &&
+          estimate(left.size(1)) >= 2 * estimate(rows));
 }
 
 Tensor in_parts(const Tensor& left, const Tensor& right) {
@@ -45,12 +52,22 @@ Tensor in_parts(const Tensor& left, const Tensor& right) {
 
 }  // namespace
 
-void only_if_generated(Call& call, DType dtype, bool is_faster) {
-  using Use = ProductPolicy::Use;
-  const Use use = call.site().graph->products.use;
-  const bool generated =
-      use == Use::always ? is_float(dtype) : use == Use::where_faster && dtype == DType::float32 && is_faster;
-  only_if(generated, "PyTorch's library is as fast here");
+void only_if_generated(Call& call, DType dtype, const Size& rows, bool has_advantage) {
+  const auto [use, panel_bytes] = call.site().graph->products;
+  const bool is_faster = dtype == DType::float32 && has_advantage && rows.hint() >= fewest_rows &&
+                         (panel_bytes == measured_panel_bytes || rows.hint() <= most_rows_unmeasured);
+  only_if(use == ProductPolicy::Use::always ? is_float(dtype) : use == ProductPolicy::Use::where_faster && is_faster,
+          "PyTorch's library is as fast here");
+}
+
+Tensor elementwise_matrix_product(const Tensor& left, const Tensor& right) {
+  const int rank = left.rank();
+  const DType type = arithmetic_type(left.dtype());
+  return (left.to(type).unsqueeze(rank) * right.to(type).unsqueeze(rank - 2)).sum({rank - 1}).squeeze({rank - 1});
+}
+
+bool reads_in_place(const Size& rows, const Tensor& right) {
+  return provably_le(rows, fewest_rows - 1) && !right.is_frozen();
 }
 
 Tensor row_major(const Tensor& x) { return x.derive(Materialize{std::nullopt, true}, {x.id()}, x.dtype(), x.shape()); }
@@ -85,11 +102,9 @@ Tensor generated_matrix_product(const Tensor& left, const Tensor& right) {
   const int rank = left.rank();
   const Size columns = right.size(rank - 1);
   if (provably_le(longest_sum + 1, left.size(rank - 1))) return in_parts(left, right);
-  if (provably_le(columns, fewest_columns - 1) && !left.is_frozen()) {
-    const DType type = arithmetic_type(left.dtype());
-    const Tensor terms = left.to(type).unsqueeze(rank - 1) * row_major(transposed(right)).to(type).unsqueeze(rank - 2);
-    return terms.sum({rank}).squeeze({rank});
-  }
+  if (provably_le(columns, fewest_columns - 1) && !left.is_frozen())
+    return elementwise_matrix_product(left, transposed(row_major(transposed(right))));
+  if (reads_in_place(left.size(rank - 2), right)) return elementwise_matrix_product(left, right);
   const auto product = [&](const Tensor& rows, const Tensor& packed) {
     return contract(rows.unsqueeze(rank), in_panels(packed, rank - 2).unsqueeze(rank - 2), {rank - 1},
                     packed.size(rank - 1));

@@ -7,9 +7,10 @@ namespace axfuse {
 // Products as the `Contract` primitive, whose kernels broadcast elements of the left factor against vectors of the
 // right one. The right factor is therefore first copied into panels, which for a weight happens once.
 
-/// Leaves the call to PyTorch unless the graph asks for generated products. `is_faster` says whether ours beats
-/// PyTorch's library when no factor is prepared in advance.
-void only_if_generated(Call& call, DType dtype, bool is_faster);
+/// Leaves the call to PyTorch unless the graph asks for generated products. For `where_faster`, `rows` is how often
+/// each element of the right factor is used, and `has_advantage` is false where the operator knows of a better library
+/// kernel.
+void only_if_generated(Call& call, DType dtype, const Size& rows, bool has_advantage = true);
 
 /// `x` in row-major memory of its own.
 [[nodiscard]] Tensor row_major(const Tensor& x);
@@ -22,6 +23,12 @@ void only_if_generated(Call& call, DType dtype, bool is_faster);
 /// `columns`, and the summed ones are dropped.
 [[nodiscard]] Tensor contract(const Tensor& left, const Tensor& right, const std::vector<int>& axes,
                               const Size& columns);
+
+/// `[..., m, k]` times `[..., k, n]`, whose leading axes broadcast, as multiplications and sums that copy nothing.
+[[nodiscard]] Tensor elementwise_matrix_product(const Tensor& left, const Tensor& right);
+
+/// Whether so few rows would not repay copying the right factor into panels.
+[[nodiscard]] bool reads_in_place(const Size& rows, const Tensor& right);
 
 /// `[batch..., m, k]` times `[batch..., k, n]`, in their arithmetic type.
 [[nodiscard]] Tensor generated_matrix_product(const Tensor& left, const Tensor& right);

@@ -8,6 +8,12 @@
 namespace axfuse {
 namespace {
 
+/// Reordering this many weights on every call takes longer than PyTorch's, unless each serves this many pixels.
+constexpr double large_kernel = 256 * 1024;
+constexpr int64_t pixels_for_large_kernel = 128;
+/// PyTorch's convolution has so much overhead that even one pixel counts as this many.
+constexpr int64_t few_pixels = 8;
+
 /// The input as `[batch, outputs..., taps..., channels]`.
 Tensor windows_of(Call& call, Tensor x, const Shape& taps, bool needs_channels_last) {
   const int spatial = length(taps);
@@ -78,9 +84,11 @@ Tensor convolution(Call& call) {
   const Shape filter = weight.shape();
   only_if(std::ranges::all_of(filter, &Size::is_static) && groups.is_static(), "the kernel's size is symbolic");
   call.expect_equal({input.size(1)}, {filter[1] * groups}, "the input's channels do not match the kernel's");
-  only_if_generated(call, input.dtype(), true);
-
   const Shape taps(filter.begin() + 2, filter.end());
+  const Size pixels = product(with_size(call.shape(), 1, 1));
+  const bool is_large_kernel = groups == 1 && product(taps) != 1 && estimate(filter) >= large_kernel;
+  only_if_generated(call, input.dtype(), max(pixels, few_pixels),
+                    !is_large_kernel || pixels.hint() >= pixels_for_large_kernel);
   const Tensor x = input.expand(with_size(input.shape(), 1, filter[1] * groups)).move_axis(1, input.rank() - 1);
   Tensor result =
       filter[1] == 1 && groups != 1 ? depthwise(call, x, weight, taps) : grouped(call, x, weight, taps, groups);

@@ -21,11 +21,8 @@ Tensor matrix_product(Call& call, const Tensor& left, const Tensor& right) {
       provably_le(depth, short_sum) || provably_le(product(left.shape()) * right.size(rank - 1), few_products);
   const bool has_no_other_way =
       !is_float(left.dtype()) && call.site().graph->products.use == ProductPolicy::Use::always;
-  if (is_small || has_no_other_way) {
-    const DType type = arithmetic_type(left.dtype());
-    return (left.to(type).unsqueeze(rank) * right.to(type).unsqueeze(rank - 2)).sum({rank - 1}).squeeze({rank - 1});
-  }
-  only_if_generated(call, left.dtype(), true);
+  if (is_small || has_no_other_way) return elementwise_matrix_product(left, right);
+  only_if_generated(call, left.dtype(), left.size(rank - 2));
   return generated_matrix_product(left, right);
 }
 

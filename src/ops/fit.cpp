@@ -8,6 +8,27 @@ namespace axfuse::ops {
 namespace {
 
 constexpr Obstacle too_small = "the call is too small to repay a kernel";
+constexpr Obstacle no_gain = "PyTorch's kernel is as fast for this layout";
+
+/// Elements that repay the three microseconds which a kernel's call costs beyond PyTorch's.
+constexpr int64_t fewest_scattered = 1 << 12;
+constexpr int64_t fewest_gathered = 1 << 15;
+/// From this width PyTorch moves rows in vectors too, and from the next its cost for each row no longer counts.
+constexpr int64_t vector_row = 16;
+constexpr int64_t long_row = 128;
+/// Where both are bound by memory, ours gains only by prefetching and by reusing results' pages, from this size.
+constexpr int64_t uncached_bytes = 4 << 20;
+/// From this size the C library maps fresh pages for each of PyTorch's results.
+constexpr int64_t unmapped_bytes = 32 << 20;
+
+/// Splitting saves a dispatch for each piece, which counts where pieces are many and small.
+constexpr int64_t many_pieces = 8;
+constexpr int64_t small_piece_bytes = 2 << 10;
+constexpr int64_t split_bytes_for_threads = 1 << 20;
+/// Joining gains where PyTorch would copy many short rows one by one.
+constexpr int64_t short_row_bytes = 64;
+constexpr int64_t many_rows = 2000;
+constexpr int64_t bytes_for_short_rows = 256 << 10;
 
 // From Huawei's measurements.
 constexpr int64_t cann_split_fewest_pieces = 33;
@@ -15,12 +36,69 @@ constexpr int64_t cann_split_most_pieces = 64;
 constexpr int64_t cann_split_narrow_columns = 65'536;
 constexpr int64_t cann_split_most_bytes_in_column = 32;
 
+int64_t elements_after(const TensorView& tensor, int axis) {
+  return axis < length(tensor.sizes) ? TensorView{.sizes = tensor.sizes.subspan(axis + 1)}.elements() : 0;
+}
+
+/// How an indexing call moves its elements.
+struct Traffic {
+  explicit Traffic(const Request& request) : elements(request.index().elements()) {
+    const TensorView& self = request.self();
+    const TensorView& index = request.index();
+    const int axis = request.axis();
+    if (request.op->family == Family::scatter_slices || request.op->family == Family::gather_slices) {
+      elements *= self.elements() / std::max<int64_t>(self.sizes[axis], 1);
+      row = elements_after(self, axis);
+    } else if (axis + 1 < length(index.sizes) && index.strides.back() == 0) {
+      row = elements_after(index, axis);
+    }
+    bytes = elements * byte_size(self.dtype);
+    is_vector = self.elements() == self.sizes[axis];
+    is_along_rows = !is_vector && elements_after(self, axis) == 1;
+  }
+
+  int64_t elements, bytes;
+  int64_t row = 1;  ///< the neighbours that share an index
+  bool is_vector, is_along_rows;
+};
+
 }  // namespace
 
-Obstacle scatter_misfit(const Request& request) { return request.self().elements() < 1000 ? too_small : nullptr; }
-Obstacle gather_misfit(const Request& request) { return scatter_misfit(request); }
-Obstacle split_misfit(const Request& request) { return scatter_misfit(request); }
-Obstacle cat_misfit(const Request& request) { return scatter_misfit(request); }
+Obstacle scatter_misfit(const Request& request) {
+  const Traffic traffic(request);
+  if (traffic.elements < fewest_scattered) return too_small;
+  const bool is_plain_sum = request.reduce == "sum" && request.include_self;
+  const bool is_sparse = traffic.elements < request.self().elements();
+  if (is_plain_sum && (traffic.is_vector || traffic.is_along_rows)) return no_gain;
+  const bool widens_all = is_half(request.self().dtype);
+  if (is_sparse && (widens_all || traffic.row >= (is_plain_sum ? long_row : vector_row)))
+    return "PyTorch's kernel is as fast where most rows receive nothing";
+  const bool is_vectorised = is_plain_sum || request.op->family == Family::scatter_elements;
+  return is_vectorised && traffic.row >= long_row && traffic.bytes < 2 * uncached_bytes ? no_gain : nullptr;
+}
+
+Obstacle gather_misfit(const Request& request) {
+  const Traffic traffic(request);
+  if (traffic.elements < fewest_gathered) return too_small;
+  if (traffic.is_along_rows && request.op->family == Family::gather_elements)
+    return traffic.bytes < unmapped_bytes ? no_gain : nullptr;
+  return (traffic.row >= vector_row || traffic.is_along_rows) && traffic.bytes < uncached_bytes ? no_gain : nullptr;
+}
+
+Obstacle split_misfit(const Request& request) {
+  const int64_t bytes = request.self().elements() * byte_size(request.self().dtype);
+  const bool has_small_pieces = request.pieces >= many_pieces && bytes <= request.pieces * small_piece_bytes;
+  return has_small_pieces || (request.pieces > 1 && bytes >= split_bytes_for_threads) ? nullptr : no_gain;
+}
+
+Obstacle cat_misfit(const Request& request) {
+  const TensorView& first = request.self();
+  const int64_t bytes = first.elements() * byte_size(first.dtype);
+  const int64_t rows = TensorView{.sizes = first.sizes.first(request.axis())}.elements();
+  const bool has_short_rows = request.pieces > 1 && rows >= many_rows && bytes <= rows * short_row_bytes &&
+                              bytes * request.pieces >= bytes_for_short_rows;
+  return has_short_rows || bytes * request.pieces >= unmapped_bytes ? nullptr : no_gain;
+}
 
 Obstacle cann_split_misfit(const Request& request) {
   const TensorView& matrix = request.self();

@@ -52,8 +52,14 @@ struct Job {
     const Rows& target = joins ? whole : piece;
     const auto call = [&](int64_t column, int64_t count, int64_t step) {
       const auto at = [&](const Rows& side) { return side.address + row * side.stride + column - side.start; };
-      const std::array<int64_t, argument_count> arguments = {
-          at(source), at(target), row_count, source.stride >> unit_log, target.stride >> unit_log, count, step >> unit_log, static_cast<int64_t>(streams)};
+      const std::array<int64_t, argument_count> arguments = {at(source),
+                                                             at(target),
+                                                             row_count,
+                                                             source.stride >> unit_log,
+                                                             target.stride >> unit_log,
+                                                             count,
+                                                             step >> unit_log,
+                                                             static_cast<int64_t>(streams)};
       loops[log - unit_log].function(arguments.data(), nullptr);
     };
     if (width < 2 * run) return call(start, width == run ? 1 : 2, width - run);

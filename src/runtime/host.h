@@ -63,7 +63,9 @@ class Host {
   /// Replaces the object by an equal tensor with this type and these strides, and returns its memory.
   virtual void* conform(NodeId object, DType dtype, std::span<const int64_t> strides) = 0;
   /// As `conform`, for an input that the program writes. The host copies it back afterwards.
-  virtual void* conform_written(NodeId, DType, std::span<const int64_t> /*strides*/) { fail("a written input has other strides than it was traced with"); }
+  virtual void* conform_written(NodeId, DType, std::span<const int64_t> /*strides*/) {
+    fail("a written input has other strides than it was traced with");
+  }
   /// Whether two tensors whose memory ranges meet may have an element in common.
   virtual bool may_overlap(NodeId, NodeId) { return true; }
   virtual void call(int /*external*/, std::span<const NodeId> /*operands*/, std::span<const int64_t> /*symbols*/,

@@ -41,10 +41,12 @@ struct Runner {
     }
     const TensorView tensor = host.tensor(step.object);
     const int rank = length(step.shape);
-if (length(tensor.sizes) != rank) {
-      throw UserError(ErrorKind::runtime, fmt::format("{} has sizes {}, but must have {} axes", step.name, tensor.sizes, rank));
+    if (length(tensor.sizes) != rank) {
+      throw UserError(ErrorKind::runtime,
+                      fmt::format("{} has sizes {}, but must have {} axes", step.name, tensor.sizes, rank));
     }
-    for (const auto& [symbol, k] : step.definitions) workspace.symbols[symbol] = k < rank ? tensor.sizes[k] : tensor.strides[k - rank];
+    for (const auto& [symbol, k] : step.definitions)
+      workspace.symbols[symbol] = k < rank ? tensor.sizes[k] : tensor.strides[k - rank];
     const auto [sizes, strides] = evaluate(step.shape, step.value.strides);
     if (!std::ranges::equal(tensor.sizes, sizes)) {
       throw UserError(ErrorKind::runtime,
@@ -65,7 +67,8 @@ if (length(tensor.sizes) != rank) {
 
   void operator()(const Program::Verify& step) const {
     if (value(step.left) == value(step.right)) return;
-    if (step.complaint.find("{value}") != std::string::npos) throw UserError(step.error, replaced(step.complaint, "{value}", value(step.left)));
+    if (step.complaint.find("{value}") != std::string::npos)
+      throw UserError(step.error, replaced(step.complaint, "{value}", value(step.left)));
     throw UserError(step.error, fmt::format("{} ({} against {})", step.complaint, value(step.left), value(step.right)));
   }
 

@@ -17,7 +17,7 @@ class Block {
   /// Earlier contents are lost. Throws `std::bad_alloc`.
   void* reserve(size_t bytes) { return bytes <= capacity_ && data_ ? data_.get() : grow(bytes); }
   [[nodiscard]] void* data() const { return data_.get(); }
- [[nodiscard]] size_t capacity() const { return capacity_; }
+  [[nodiscard]] size_t capacity() const { return capacity_; }
 
  private:
   struct Free {

@@ -1,12 +1,13 @@
 """Compares random programs with eager mode, and shrinks each that differs.
 
-python tests/python/fuzz.py --first 0 --count 20000
+python tests/python/fuzz.py --first 0 --count 20000 [--export]
 """
 
 import argparse
 import dataclasses
 import faulthandler
 import os
+import random
 import re
 import sys
 import warnings
@@ -14,11 +15,12 @@ import warnings
 import axfuse
 import torch
 from random_programs import Program, generate
-from support import aliasing_of, assert_close, copies_of, run, strides_of
+from support import aliasing_of, assert_close, copies_of, run, saved_and_loaded, strides_of, traced_by_export
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import FakeTensorMode
 
 VECTOR_BYTES = (64, 64, 16)
+PRODUCTS = ("auto", "generated")
 
 
 def difference(program, seed):
@@ -48,11 +50,39 @@ def difference(program, seed):
     except Exception:
         return None
     try:
-        got = compiled_run("axfuse", options={"vector_bytes": VECTOR_BYTES[seed % 3]})
+        got = compiled_run("axfuse", options={"vector_bytes": VECTOR_BYTES[seed % 3], "products": PRODUCTS[seed % 2]})
         compare(got, want, traced_strides_count=True)
     except Exception as error:
         try:
             compare(compiled_run("aot_eager"), want)
+        except Exception:
+            return None
+        return f"{type(error).__name__}: {error}"
+    return None
+
+
+def export_difference(program, seed):
+    """As `difference`, through `export`, `save` and `load`, with some inputs as weights if nothing is written."""
+    inputs, function, choose = list(program.inputs.values()), program.function(), random.Random(seed)
+    is_weight = [choose.random() < 0.4 and not re.search(r"\w_\(", program.source()) for _ in inputs]
+    arguments = [t for t, frozen in zip(inputs, is_weight, strict=True) if not frozen]
+    varying = (tuple([torch.export.Dim.AUTO] * t.dim() for t in arguments),) if seed % 3 == 0 and arguments else None
+
+    def with_weights(*given):
+        rest = iter(given)
+        return function(*(t if frozen else next(rest) for t, frozen in zip(inputs, is_weight, strict=True)))
+
+    try:
+        want = run(with_weights, arguments)
+    except Exception:
+        return None
+    try:
+        assert_close(
+            run(saved_and_loaded(axfuse.export(with_weights, arguments, varying)), arguments), want, exact=True
+        )
+    except Exception as error:
+        try:
+            assert_close(run(traced_by_export(with_weights, arguments, varying), arguments), want, exact=True)
         except Exception:
             return None
         return f"{type(error).__name__}: {error}"
@@ -96,7 +126,7 @@ def is_native(seed):
     return bool(report.graphs) and not report.fallbacks and not report.graph_breaks
 
 
-def failure_of(seed):
+def failure_of(seed, difference=difference):
     program = program_of(seed)
     if difference(program, seed) is None:
         return None
@@ -110,6 +140,7 @@ def main():
     parser.add_argument("--count", type=int, default=1000)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--deterministic", action="store_true", help="in PyTorch's deterministic mode")
+    parser.add_argument("--export", action="store_true", help="through export, save and load")
     parser.add_argument("--native", action="store_true", help="also count the programs that need no PyTorch kernel")
     args = parser.parse_args()
     os.environ["AXFUSE_TARGET"] = args.device
@@ -120,7 +151,7 @@ def main():
     failed = native = 0
     for seed in range(args.first, args.first + args.count):
         print(f"seed {seed}", end="\r", file=sys.stderr)
-        if failure := failure_of(seed):
+        if failure := failure_of(seed, export_difference if args.export else difference):
             print(failure, flush=True)
             failed += 1
         elif args.native:

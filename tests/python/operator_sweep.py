@@ -1,10 +1,11 @@
 """Runs PyTorch's own operator database through the compiler.
 
-python tests/python/operator_sweep.py [--only REGEX] [--samples N] [--device cuda] [--table docs/operators.md]
+python tests/python/operator_sweep.py [--only REGEX] [--samples N] [--device cuda] [--export] [--table PAGE]
 """
 
 import argparse
 import collections
+import contextlib
 import faulthandler
 import itertools
 import os
@@ -14,13 +15,15 @@ import sys
 import warnings
 from pathlib import Path
 
+import axfuse
 import torch
 from axfuse._decompositions import decompositions
 from axfuse._graph import compile_graph
+from axfuse._native import Products
 from axfuse._targets import Options
 from axfuse._torch_private.tracing import cut_forward_from_backward
 from functorch.compile import aot_function, make_boxed_func, nop
-from support import assert_as_accurate, tensors_in
+from support import assert_as_accurate, saved_and_loaded, tensors_in, traced_by_export
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
@@ -61,7 +64,7 @@ def traced(function, reports=None, training=False):
     """With a list for its reports, the compiled function; without, the one that PyTorch only traces."""
 
     def compiler(graph, _inputs):
-        compiled = compile_graph(graph, Options())
+        compiled = compile_graph(graph, Options(products=Products.NEVER if training else Products.WHERE_FASTER))
         reports.append(compiled.report)
         return make_boxed_func(lambda *args: compiled.executable(list(args)))
 
@@ -76,7 +79,26 @@ def traced(function, reports=None, training=False):
     )
 
 
-def check_sample(op, sample):
+def exported(function, reports=None, _training=False):
+    """As `traced`, through `export`, `save` and `load`. The tensors after the first are weights."""
+
+    def call_exported(*tensors):
+        def with_weights(*first):
+            return function(*first, *tensors[1:])
+
+        if reports is None:
+            return traced_by_export(with_weights, tensors[:1])(*tensors[:1])
+        program = axfuse.export(with_weights, tensors[:1])
+        reports.append(program.report)
+        with contextlib.suppress(axfuse.UnsavableError):
+            program = saved_and_loaded(program)
+        torch.manual_seed(0)
+        return program(*tensors[:1])
+
+    return call_exported
+
+
+def check_sample(op, sample, traced):
     """Returns "native", "fallback" or, if PyTorch cannot trace the call correctly, "untraceable"."""
     function, tensors = as_function(op, sample)
 
@@ -126,7 +148,7 @@ def check_error(op, case):
     return "checked"
 
 
-def check_operator(op, mode, sample_limit, device):
+def check_operator(op, mode, sample_limit, device, compiler):
     """The outcomes of a seeded choice of the operator's samples."""
     torch.manual_seed(0)
     if mode == "errors":
@@ -137,7 +159,7 @@ def check_operator(op, mode, sample_limit, device):
     samples = list(itertools.islice(op.sample_inputs(device, dtype, requires_grad=mode == "backward"), 200))
     outcomes = []
     for sample in random.Random(str(mode)).sample(samples, min(sample_limit, len(samples))):
-        outcomes.append(check_sample(op, sample))
+        outcomes.append(check_sample(op, sample, compiler))
     return outcomes
 
 
@@ -157,19 +179,20 @@ def main():
     parser.add_argument("--table", type=Path, help="rewrite the lists of operators in this page")
     parser.add_argument("--slice", default="0/1", help="K/N runs the K-th of N parts, which are chosen at random")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--export", action="store_true", help="through export, save and load")
     args = parser.parse_args()
     os.environ["AXFUSE_TARGET"] = args.device
     part, parts = map(int, args.slice.split("/"))
     faulthandler.enable()
     warnings.simplefilter("ignore")
     counts, status = collections.Counter(), {}
-    for op, mode in itertools.product(op_db, MODES):
+    for op, mode in itertools.product(op_db, FORWARD if args.export else MODES):
         label = f"{name_of(op)}/{str(mode).removeprefix('torch.')}"
         if not re.search(args.only, label) or random.Random(label).randrange(parts) != part:
             continue
         print(f"{label:70}", end="\r", file=sys.stderr)
         try:
-            outcomes = check_operator(op, mode, args.samples, args.device)
+            outcomes = check_operator(op, mode, args.samples, args.device, exported if args.export else traced)
         except AssertionError as error:
             print(f"FAIL {label}: {' '.join(str(error).split())[:700]}", flush=True)
             outcomes = ["failed"]

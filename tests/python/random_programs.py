@@ -56,7 +56,7 @@ class Generator:
     def generate(self):
         self.values.append(self.data(self.shape()))
         kinds = [self.elementwise] * 4 + [self.view] * 4 + [self.reduction] * 3 + [self.assembly] * 2
-        kinds += [self.gather, self.scatter, self.mutation]
+        kinds += [self.gather, self.scatter, self.mutation, self.product, self.product]
         for _ in range(self.random.randint(2, 14)):
             name = self.random.choice(self.values[-3:] if self.random.random() < 0.8 else self.values)
             self.add(self.random.choice(kinds if self.scope[name].dim() else kinds[:4])(name, self.scope[name]))
@@ -203,6 +203,23 @@ class Generator:
             f"{base}.scatter_reduce({a}, {index}, {source}, {reduce})", f"{v}.index_fill({a}, {rows}, 1)",
             f"{base}.movedim({a}, 0).index_put(({rows} - 1,), {source}.movedim({a}, 0), accumulate=True)",
         ))  # fmt: skip
+
+    def product(self, v, x):
+        left, columns = f"whole({v}.float())", self.random.choice((3, 8, 16, 24, 40, 64, 100))
+        if x.numel() * columns > 20 * ELEMENT_LIMIT or max(x.shape) > 3000:
+            return left
+        kind = self.random.randrange(4)
+        if kind == 0 and x.dim() in (3, 4) and x.size(1) <= 100:
+            groups = self.random.choice((1, x.size(1)))
+            taps = [self.random.choice((1, 3))] * (x.dim() - 2)
+            weight = self.data([columns if groups == 1 else groups, x.size(1) // max(groups, 1), *taps], torch.float32)
+            stride, padding = self.random.randint(1, 2), self.random.randint(0, 1)
+            return f"F.conv{x.dim() - 2}d({left}, whole({weight}), None, {stride}, {padding}, 1, {groups}).contiguous()"
+        if kind == 1 and x.dim() > 1:
+            return self.random.choice(
+                (f"{left} @ {left}.mT", f"whole({self.data([columns, x.size(-2)], torch.float32)}) @ {left}")
+            )
+        return f"{left} @ whole({self.data([x.size(-1), columns], torch.float32)})"
 
     def mutation(self, v, x):
         if any(stride == 0 for stride in x.stride()) or not torch._prims_common.is_non_overlapping_and_dense_or_false(

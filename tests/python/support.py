@@ -1,11 +1,18 @@
 """Compares a compiled function with eager PyTorch."""
 
 import copy
+import os
+import pathlib
+import subprocess
+import tempfile
 
 import axfuse
+import numpy
 import torch
+from axfuse._export.capture import trace
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+BUILD = pathlib.Path(os.environ.get("AXFUSE_BUILD", pathlib.Path(__file__).parents[2] / "build/python"))
 TOLERANCE = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 FLOATS = tuple(TOLERANCE)
 INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
@@ -121,3 +128,35 @@ def check(function, *inputs, exact=False, cancels=False, kernels=None, fallbacks
         assert {fallback.operator.split(".")[1] for fallback in report.fallbacks} == set(fallbacks), report
     assert kernels is None or len(report.kernels) == kernels, report
     return report
+
+
+def saved_and_loaded(program):
+    with tempfile.TemporaryDirectory() as folder:
+        program.save(path := pathlib.Path(folder, "program.axf"))
+        return axfuse.load(path)
+
+
+def traced_by_export(function, inputs, dynamic_shapes=None):
+    """What PyTorch's exporter makes of a function, without axfuse's compiler."""
+    return trace(function, inputs, dynamic_shapes).run_decompositions({}).module()
+
+
+def run_without_pytorch(program, inputs, dtypes):
+    """The results, which have these types, from the C++ library in a process of its own."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = pathlib.Path(name)
+        program.save(folder / "program.axf")
+        for k, t in enumerate(inputs):
+            elements = t.contiguous().flatten().view(torch.uint8).numpy()
+            (folder / f"argument-{k}").write_bytes(numpy.int64([t.dim(), *t.shape]).tobytes() + elements.tobytes())
+        done = subprocess.run([BUILD / "run_saved", folder / "program.axf", folder], capture_output=True, text=True)
+        if done.returncode != 0:
+            raise RuntimeError(done.stderr)
+        results = []
+        for k, dtype in enumerate(dtypes):
+            data = (folder / f"result-{k}").read_bytes()
+            rank = data[0]
+            layout = numpy.frombuffer(data, numpy.int64, 2 * rank, 8).tolist()
+            memory = torch.frombuffer(bytearray(data[8 + 16 * rank :] + bytes(8)), dtype=dtype)
+            results.append(memory.as_strided(layout[:rank], layout[rank:]))
+        return results

@@ -15,11 +15,11 @@ import pytest
 import torch
 import torch.nn.functional as F
 from axfuse import _backend, _graph, _targets
-from support import DTYPES, assert_close, assert_same_run, check, on_gpu, sample
+from support import BUILD, DTYPES, assert_close, assert_same_run, check, on_gpu, sample
 from torch import randint, randn
 
 ROOT = Path(__file__).parents[2]
-EMULATOR = os.environ.get("AXFUSE_CUDA_EMULATOR", str(ROOT / "build/python/libcuda_emulator.so"))
+EMULATOR = os.environ.get("AXFUSE_CUDA_EMULATOR", str(BUILD / "libcuda_emulator.so"))
 
 
 @pytest.fixture(autouse=True)

@@ -1,7 +1,10 @@
 """Pretrained models against eager mode, in inference and for one training step."""
 
 import copy
+import pathlib
 import re
+import runpy
+import subprocess
 
 import axfuse
 import pytest
@@ -9,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
-from support import tensors_in
+from support import BUILD, run_without_pytorch, tensors_in
 from torch import nn
 from transformers import AutoModel, AutoModelForCausalLM, AutoTokenizer
 
@@ -79,6 +82,39 @@ def test_inference(load):
         report = axfuse.explain(model, **inputs)
     assert report.kernels
     assert not [fallback for fallback in report.fallbacks if not HEAVY.match(fallback.operator)]
+
+
+@pytest.mark.parametrize("load", [minilm, resnet18])
+def test_export_runs_with_and_without_pytorch(load):
+    model, inputs = load()
+    with torch.no_grad():
+        want = model.eval()(**inputs)
+    program = axfuse.export(model, inputs)
+    got = program(**inputs)
+    assert type(got) is type(want)
+    torch.testing.assert_close(tensors_in(got), tensors_in(want), rtol=1e-4, atol=1e-4)
+    alone = run_without_pytorch(program, inputs.values(), [t.dtype for t in tensors_in(want)])
+    torch.testing.assert_close(alone, tensors_in(got), rtol=0, atol=0)
+
+
+def test_the_installed_library_embeds_a_sentence(tmp_path):
+    examples = pathlib.Path(__file__).parents[2] / "examples"
+    for command in (
+        ["cmake", "--install", BUILD, "--component", "library", "--prefix", tmp_path],
+        ["cmake", "-S", examples / "cpp", "-B", tmp_path / "build", f"-DCMAKE_PREFIX_PATH={tmp_path}"],
+        ["cmake", "--build", tmp_path / "build"],
+    ):
+        subprocess.run(command, check=True, capture_output=True)
+    example = runpy.run_path(str(examples / "export_minilm.py"))
+    encoder = example["SentenceEncoder"]().eval()
+    example["export"](encoder).save(tmp_path / "minilm.axf")
+    for sentence in SENTENCES:
+        ids = AutoTokenizer.from_pretrained(example["NAME"])(sentence).input_ids
+        printed = subprocess.check_output([tmp_path / "build/embed", tmp_path / "minilm.axf", *map(str, ids)])
+        torch.testing.assert_close(torch.tensor([list(map(float, printed.split()))]), encoder(torch.tensor([ids])))
+    assert not re.search(
+        b"torch|python|LLVM", subprocess.check_output(["ldd", tmp_path / "build/embed"]).replace(bytes(tmp_path), b"")
+    )
 
 
 def test_generate():

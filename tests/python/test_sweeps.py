@@ -19,6 +19,11 @@ def test_random_programs(first):
     assert not list(filter(None, map(fuzz.failure_of, range(first, first + 50))))
 
 
+@pytest.mark.cpu_only
+def test_random_programs_that_are_exported_saved_and_loaded():
+    assert not [failure for seed in range(40) if (failure := fuzz.failure_of(seed, fuzz.export_difference))]
+
+
 def test_the_fuzzer_shrinks_a_failure():
     statements = ["v1 = x0 + x1", "v2 = v1.flip(0)", "v3 = v2 * 3", "v4 = x1.abs()"]
     program = Program({"x0": randn(3), "x1": randn(3)}, statements, ["v3", "v4"])

@@ -33,15 +33,13 @@ class Captured:
 def capture(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Captured:
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)  # PyTorch's exporter warns of its own deprecated calls
-        program = model if isinstance(model, ExportedProgram) else _trace(model, example_inputs, dynamic_shapes)
-        program = program.run_decompositions(tracing.composite_decompositions() | decompositions(False))
+        program = model if isinstance(model, ExportedProgram) else trace(model, example_inputs, dynamic_shapes)
+        program = tracing.functional_program(program, decompositions(False))
     graph, signature = program.graph, program.graph_signature
     stored = {**program.state_dict, **program.constants}
     state: dict[Node, Any] = {}
     by_target = {}
     for node, spec in zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True):
-        if spec.kind == InputKind.TOKEN:
-            raise ValueError("axfuse.export cannot keep the order of operators with side effects, such as printing")
         by_target[spec.target or node.name] = node
         state |= {} if spec.kind == InputKind.USER_INPUT else {node: stored[str(spec.target)]}
     _close_with_writes(graph, signature.output_specs, by_target, state)
@@ -59,9 +57,11 @@ class _Function(torch.nn.Module):
         self.forward = function
 
 
-def _trace(model: Any, example_inputs: Any, dynamic_shapes: Any) -> ExportedProgram:
+def trace(model: Any, example_inputs: Any, dynamic_shapes: Any) -> ExportedProgram:
     if not callable(model):
-        raise TypeError(f"axfuse.export takes a module, a function or an ExportedProgram, and got {type(model).__name__}")
+        raise TypeError(
+            f"axfuse.export takes a module, a function or an ExportedProgram, and got {type(model).__name__}"
+        )
     if example_inputs is None:
         raise TypeError("axfuse.export needs example inputs")
     given = example_inputs if isinstance(example_inputs, tuple | list | Mapping) else (example_inputs,)

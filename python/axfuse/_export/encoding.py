@@ -14,7 +14,23 @@ from axfuse._torch_private import eager
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
 
-_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "neg", "eq", "ne", "lt", "le", "gt", "ge", "and_", "or_")
+_ARITHMETIC = (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "neg",
+    "eq",
+    "ne",
+    "lt",
+    "le",
+    "gt",
+    "ge",
+    "and_",
+    "or_",
+)
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(operator, name) for name in (*_ARITHMETIC, "getitem")},
     **{name: getattr(math, name) for name in ("ceil", "floor", "trunc", "sqrt")},
@@ -26,8 +42,8 @@ _TORCH_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
 _REFUSED = ("aten::from_file", "aten::save")
 
 
-class _UnencodableError(Exception):
-    pass
+class UnsavableError(ValueError):
+    """A program holds something that a file cannot: a Python function, or a weight of a type that kernels lack."""
 
 
 def _encode(value: Any, sizes: list[Any]) -> Any:
@@ -49,7 +65,7 @@ def _encode(value: Any, sizes: list[Any]) -> Any:
         return {type(value).__name__: str(value)}
     if isinstance(value, _TORCH_CONSTANTS):
         return {"torch": str(value).removeprefix("torch.")}
-    raise _UnencodableError(f"a {value.dtype} weight" if isinstance(value, torch.Tensor) else f"a {type(value).__name__}")
+    raise UnsavableError(f"a {value.dtype} weight" if isinstance(value, torch.Tensor) else f"a {type(value).__name__}")
 
 
 def _decode(call: ForeignCall) -> Any:
@@ -81,8 +97,8 @@ def _foreign(op: str, content: Any) -> ForeignCall:
     sizes: list[Any] = []
     try:
         return ForeignCall(op, json.dumps(_encode(content, sizes)), sizes)
-    except _UnencodableError as error:
-        raise ValueError(f"the program cannot be saved: {op or 'its signature'} holds {error}") from None
+    except UnsavableError as error:
+        raise UnsavableError(f"the program cannot be saved: {op or 'its signature'} holds {error}") from None
 
 
 def encode_signature(signature: Signature) -> ForeignCall:
@@ -99,11 +115,15 @@ def encode_call(call: Call) -> ForeignCall:
     if function in (eager.reinterpret, _checked_view):
         base, shape, strides, offset = args
         # The C++ library reads the sizes alone, so plain integers become sizes too.
-        shape, strides, (offset,) = ([Size(n) if isinstance(n, int) else n for n in x] for x in (shape, strides, [offset]))
+        shape, strides, (offset,) = (
+            [Size(n) if isinstance(n, int) else n for n in x] for x in (shape, strides, [offset])
+        )
         return _foreign("view", [(base, shape, strides, offset), {}])
     name = function.name() if isinstance(function, eager.OpOverload) else _NAMES.get(function)
     if name is None:
-        raise ValueError(f"the program cannot be saved: it calls {getattr(function, '__name__', function)} in Python")
+        raise UnsavableError(
+            f"the program cannot be saved: it calls {getattr(function, '__name__', function)} in Python"
+        )
     return _foreign(name, [args, kwargs])
 
 

@@ -51,7 +51,7 @@ class _Freezer(Walker):
         self._captured = captured
         self._state: list[torch.Tensor | None] = []
         self._leaves: list[Any] = []
-        self._weights: list[TensorValue] = []
+        self._weights: dict[Any, TensorValue] = {}
 
     def freeze(self) -> Program:
         results = self.walk()
@@ -80,19 +80,25 @@ class _Freezer(Walker):
         value = self._captured.state[node]
         if not self._values.is_native(traced):
             return value.detach().clone() if isinstance(value, torch.Tensor) else value
-        if value.stride() != traced.stride():
-            value = torch.empty_strided(traced.shape, traced.stride(), dtype=traced.dtype).copy_(value.detach())
-        self._state.append(value.detach())
         is_written = any(user.target is aten.copy_.default and user.args[0] is node for user in node.users)
-        self._weights.append(self._values.receive(traced, functools.partial(self._builder.input, frozen=not is_written)))
-        return self._weights[-1]
+        # Tied weights come as several inputs.
+        identity = (value.data_ptr(), value.dtype, value.shape, value.stride(), node if is_written else None)
+        if identity not in self._weights:
+            if value.stride() != traced.stride():
+                value = torch.empty_strided(traced.shape, traced.stride(), dtype=traced.dtype).copy_(value.detach())
+            self._state.append(value.detach())
+            add = functools.partial(self._builder.input, frozen=not is_written)
+            self._weights[identity] = self._values.receive(traced, add)
+        return self._weights[identity]
 
     def _add_argument(self, node: FxNode, traced: Any) -> Any:
         if not isinstance(traced, torch.Tensor | torch.SymInt):
             self._leaves.append(traced)
             return traced
         if isinstance(traced, torch.Tensor) and self._values.is_native(traced) and not tracing.is_dense(traced):
-            raise ValueError(f"{node.name} was traced with gaps or overlaps in its memory; trace with a contiguous copy")
+            raise ValueError(
+                f"{node.name} was traced with gaps or overlaps in its memory; trace with a contiguous copy"
+            )
         slot = Slot(node.name, None if isinstance(traced, torch.SymInt) else traced.dtype)
         if isinstance(traced, torch.Tensor) and not self._values.is_native(traced):
             slot = Slot(node.name, traced.dtype, [size if isinstance(size, int) else None for size in traced.shape])
@@ -116,7 +122,9 @@ class _Freezer(Walker):
                 what = f"dimension {axis} has size" if isinstance(traced, torch.Tensor) else "it is"
                 limits = " and ".join([f"at least {low}"] * bool(low) + [f"at most {high}"] * (high is not None))
                 value = sizes.of(size)
-                self._builder.assume(value, sizes.clamped(value, low, high), f"{what} {{value}}, but must be {limits or 'at least 0'}")
+                self._builder.assume(
+                    value, sizes.clamped(value, low, high), f"{what} {{value}}, but must be {limits or 'at least 0'}"
+                )
         for condition in guards:
             self._assume(condition, f"the sizes break {condition}, which tracing assumed")
 
@@ -132,7 +140,9 @@ class _Freezer(Walker):
             return None
         if node.target is aten._assert_scalar.default and isinstance(node.args[0], FxNode):
             condition = node.args[0].meta.get("val")
-            if isinstance(condition, torch.SymBool) and self._assume(tracing.expression_of(condition), str(node.args[1])):
+            if isinstance(condition, torch.SymBool) and self._assume(
+                tracing.expression_of(condition), str(node.args[1])
+            ):
                 return None
         return super()._add(node, store_everything)
 
@@ -140,13 +150,22 @@ class _Freezer(Walker):
         return op  # which has a name to be saved by
 
     def _results(self, values: Any) -> Any:
-        """A view of a value that the caller does not otherwise get needs no base, and one of a weight must have none."""
+        """A view of a value that the caller does not otherwise get needs no base. One of a weight must have none."""
         tensors = [value for value in values if isinstance(value, TensorValue)]
         sharers = collections.Counter(value.base or value for value in tensors)
         own: Mapping[TensorValue, TensorValue] = {
-            value: TensorValue(value.node, value.traced if tracing.is_dense(value.traced) else value.traced.contiguous())
+            value: TensorValue(
+                value.node, value.traced if tracing.is_dense(value.traced) else value.traced.contiguous()
+            )
             for value in tensors
-            if (value.base or value) in self._weights
-            or (value.base is not None and value.base.held is None and sharers[value.base] == 1 and tracing.is_dense(value.traced))
+            if (value.base or value) in self._weights.values()
+            or (
+                value.base is not None
+                and value.base.held is None
+                and sharers[value.base] == 1
+                and tracing.is_dense(value.traced)
+            )
         }
-        return list(super()._results([own.get(value, value) if isinstance(value, TensorValue) else value for value in values]))
+        return list(
+            super()._results([own.get(value, value) if isinstance(value, TensorValue) else value for value in values])
+        )

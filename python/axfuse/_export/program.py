@@ -33,7 +33,9 @@ class Program(BoundProgram):
         result, finish = signature.result, None
         if traced_result is not None and eager.tree_of(result) != traced_result[1]:
             result, finish = traced_result[0], traced_result[1].unflatten
-        super().__init__(cpu_compiler(Options.vector_bytes), frozen, calls, result, finish, shared_recycler(), signature.is_flat())
+        super().__init__(
+            cpu_compiler(Options.vector_bytes), frozen, calls, result, finish, shared_recycler(), signature.is_flat()
+        )
         self._frozen = frozen
         self._calls = calls
         self._signature = signature
@@ -73,7 +75,9 @@ def load(path: str | os.PathLike[str]) -> Program:
     frozen = FrozenGraph.load(path)
     try:
         calls = [encoding.decode_call(call) for call in frozen.calls]
-        fallbacks = {k: Fallback(call.op, "it was saved so", "") for k, call in enumerate(frozen.calls) if "::" in call.op}
+        fallbacks = {
+            k: Fallback(call.op, "it was saved so", "") for k, call in enumerate(frozen.calls) if "::" in call.op
+        }
         return Program(frozen, calls, encoding.decode_signature(frozen.signature), fallbacks)
     except (LookupError, TypeError, ValueError, RecursionError) as error:
         raise FormatError(f"{os.fspath(path)}: {error}") from None

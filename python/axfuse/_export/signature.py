@@ -63,7 +63,11 @@ class Signature:
     def match(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[tuple[Slot, Any]]:
         """What a call gives for each slot, in the graph's order."""
         given = dict(zip(self.arguments, args, strict=False)) | dict(kwargs)
-        if len(args) > self.positional or len(given) != len(args) + len(kwargs) or given.keys() != self.arguments.keys():
+        if (
+            len(args) > self.positional
+            or len(given) != len(args) + len(kwargs)
+            or given.keys() != self.arguments.keys()
+        ):
             got = [f"{len(args)} positional"] * bool(args) + list(kwargs)
             raise TypeError(f"the program takes ({', '.join(self.arguments)}) and got ({', '.join(got)})")
         return [pair for name, template in self.arguments.items() for pair in _match(template, given[name], name)]

@@ -18,6 +18,8 @@ from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
 from torch._functorch import partitioners
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput, PlainAOTOutput
 from torch._guards import TracingContext
+from torch.export import ExportedProgram
+from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 from torch.fx import GraphModule, Node
 from torch.utils._sympy import functions
 
@@ -35,14 +37,18 @@ MINIMA = (functions.Min, sympy.Min)
 MAXIMA = (functions.Max, sympy.Max)
 
 
-def composite_decompositions() -> dict[Any, Callable[..., Any]]:
-    """Makes `torch.export` trace through composite operators, as AOTAutograd does."""
-    return {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
+def functional_program(program: ExportedProgram, decompositions: Mapping[Any, Callable[..., Any]]) -> ExportedProgram:
+    """With composite operators traced through, as AOTAutograd does. Effects keep their order without tokens."""
+    composites = {op: _get_decomp_for_cia(op) for op in _collect_all_valid_cia_ops()}
+    return _remove_effect_tokens(program.run_decompositions({**composites, **decompositions}))
 
 
 def is_dense(tensor: torch.Tensor) -> bool:
     """Whether a traced tensor's strides are those of some order of its axes, with no gaps."""
-    axes = [(_as_expression(size), _as_expression(stride)) for size, stride in zip(tensor.shape, tensor.stride(), strict=True)]
+    axes = [
+        (_as_expression(size), _as_expression(stride))
+        for size, stride in zip(tensor.shape, tensor.stride(), strict=True)
+    ]
     axes, covered = [(size, stride) for size, stride in axes if size != 1], sympy.Integer(1)
     while inner := next((axis for axis in axes if _without_floors(axis[1] - covered) == 0), None):
         axes.remove(inner)
@@ -69,7 +75,9 @@ def declared_range(size: torch.SymInt, ranges: Mapping[sympy.Expr, Any]) -> tupl
     expression = expression_of(size)
     if expression not in ranges:
         return describe_expression(size, expression)[1:]
-    low, high = (int(x) if isinstance(x, sympy.Integer) else None for x in (ranges[expression].lower, ranges[expression].upper))
+    low, high = (
+        int(x) if isinstance(x, sympy.Integer) else None for x in (ranges[expression].lower, ranges[expression].upper)
+    )
     return low, high
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import operator
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
