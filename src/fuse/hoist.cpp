@@ -11,7 +11,7 @@ namespace {
 constexpr double lanes = 8;           ///< a scalar instruction costs as much as a vector of about this many
 constexpr double strided_cost = 12;   ///< of filling a vector element by element
 constexpr double nest_cost = 20'000;  ///< of calling, and a share of compiling, one more nest
-constexpr double worthwhile_share = 0.1;
+constexpr double worthwhile_saving = 0.1;
 
 }  // namespace
 
@@ -75,7 +75,7 @@ std::optional<Ref> worth_hoisting(const Nest& nest, const std::vector<Buffer>& b
   }
 
   std::optional<Ref> best;
-  double best_saving = std::max(nest_cost, worthwhile_share * total);
+  double best_saving = std::max(nest_cost, worthwhile_saving * total);
   for (const Ref candidate : candidates) {
     const std::vector<bool> needed = needed_for(nest, {candidate});
     const double elements = estimated_volume(nest, varies[candidate]);

@@ -19,7 +19,7 @@ Tensor reduced(Call& call, const Tensor& loss) {
 }
 
 /// The gradient that reaches each element's loss.
-Tensor upstream(Call& call) {
+Tensor loss_gradient(Call& call) {
   const Tensor grad = call.input("grad_output");
   if (reduction_of(call) != Reduction::mean) return grad;
   return grad / scalar(call.site(), product(call.tensor().shape()), grad.dtype());
@@ -111,20 +111,20 @@ void add_loss_rules(Rules& rules) {
   rules.add_real({"nll_loss_forward", "nll_loss2d_forward"}, nll_loss);
   rules.add_real({"nll_loss_backward", "nll_loss2d_backward"}, nll_loss_backward);
   rules.add_real({"mse_loss"}, [](Call& c) { return reduced(c, error_of(c) * error_of(c)); });
-  rules.add_real({"mse_loss_backward"}, [](Call& c) { return 2 * error_of(c) * upstream(c); });
+  rules.add_real({"mse_loss_backward"}, [](Call& c) { return 2 * error_of(c) * loss_gradient(c); });
   rules.add_real({"smooth_l1_loss"}, smooth_l1_loss);
   rules.add_real({"smooth_l1_loss_backward"}, [](Call& c) {
     only_if(c.real("beta") > 0, "beta is not positive");
-    return clamp(error_of(c) / c.real("beta"), -1, 1) * upstream(c);
+    return clamp(error_of(c) / c.real("beta"), -1, 1) * loss_gradient(c);
   });
   rules.add_real({"huber_loss"}, huber_loss);
   rules.add_real({"huber_loss_backward"},
-                 [](Call& c) { return clamp(error_of(c), -c.real("delta"), c.real("delta")) * upstream(c); });
+                 [](Call& c) { return clamp(error_of(c), -c.real("delta"), c.real("delta")) * loss_gradient(c); });
   rules.add_real({"soft_margin_loss"}, [](Call& c) { return reduced(c, log1p(exp(-c.input() * c.input("target")))); });
   rules.add_real({"binary_cross_entropy"}, binary_cross_entropy);
   rules.add_real({"binary_cross_entropy_backward"}, [](Call& c) {
     const Tensor p = c.input();
-    return weighted(c, upstream(c) * (p - c.input("target").reshape(p.shape())) / maximum((1 - p) * p, 1e-12));
+    return weighted(c, loss_gradient(c) * (p - c.input("target").reshape(p.shape())) / maximum((1 - p) * p, 1e-12));
   });
   rules.add_real({"binary_cross_entropy_with_logits"}, binary_cross_entropy_with_logits);
 }
