@@ -91,7 +91,7 @@ struct ModelBuilder::State {
 };
 
 ModelBuilder::ModelBuilder(const Settings& settings) : state_(std::make_shared<State>(State{Engine(settings)})) {
-  state_->graph.products = {ProductPolicy::Use::always, state_->engine.jit.machine().panel_bytes()};
+  state_->graph.products = state_->engine.jit.machine().products(ProductPolicy::Use::always);
 }
 
 using Value = ModelBuilder::Value;

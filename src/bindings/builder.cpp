@@ -10,8 +10,7 @@ namespace axfuse {
 
 Builder::Builder(Compiler compiler, ProductPolicy::Use products) : compiler_(std::move(compiler)) {
   graph_.on_gpu = compiler_.torch->on_gpu();
-  if (const auto* jit = std::get_if<cpu::Jit>(&compiler_.target))
-    graph_.products = {products, jit->machine().panel_bytes()};
+  if (const auto* jit = std::get_if<cpu::Jit>(&compiler_.target)) graph_.products = jit->machine().products(products);
 }
 
 DType Builder::dtype_of(nb::handle torch_dtype) const {

@@ -184,7 +184,8 @@ struct Assumption {
 struct ProductPolicy {
   enum class Use : uint8_t { never, where_faster, always };
   Use use = Use::never;
-  int panel_bytes = 64;  ///< the columns that the target takes at once
+  int panel_bytes = 64;     ///< the columns that the target takes at once
+  bool is_measured = true;  ///< `where_faster` has been measured for the target's kind of vectors
 };
 
 /// Tensor operations in an order in which they can run.

@@ -13,10 +13,12 @@ constexpr int64_t fewest_columns = 4;
 constexpr int64_t longest_sum = 8192;
 constexpr int64_t terms_in_part = 2048;
 
-// `bench/products.py` measures these against PyTorch's libraries, with 32-byte vectors.
+/// A transposed left factor is copied if this many columns use each of its elements.
+constexpr double columns_for_copying_rows = 128;
+/// Fewer rows than this do not repay copying the right factor.
 constexpr int64_t fewest_rows = 3;
-/// With other vectors, which have not been measured, only products that the libraries' overheads dominate are taken.
-constexpr int measured_panel_bytes = 64;
+/// `bench/products.py` measures the generated products against PyTorch's libraries, with AVX2. With other vectors,
+/// where the libraries may have matrix units, only float32 products that their overheads dominate are taken.
 constexpr int64_t most_rows_unmeasured = 64;
 
 Tensor transposed(const Tensor& x) { return x.move_axis(x.rank() - 1, x.rank() - 2); }
@@ -53,11 +55,12 @@ Tensor in_parts(const Tensor& left, const Tensor& right) {
 }  // namespace
 
 void only_if_generated(Call& call, DType dtype, const Size& rows, bool has_advantage) {
-  const auto [use, panel_bytes] = call.site().graph->products;
-  const bool is_faster = dtype == DType::float32 && has_advantage && rows.hint() >= fewest_rows &&
-                         (panel_bytes == measured_panel_bytes || rows.hint() <= most_rows_unmeasured);
-  only_if(use == ProductPolicy::Use::always ? is_float(dtype) : use == ProductPolicy::Use::where_faster && is_faster,
-          "PyTorch's library is as fast here");
+  const auto [use, panel_bytes, is_measured] = call.site().graph->products;
+  const bool is_faster =
+      has_advantage && (is_measured || (dtype == DType::float32 && rows.hint() <= most_rows_unmeasured));
+  only_if(
+      is_float(dtype) && (use == ProductPolicy::Use::always || (use == ProductPolicy::Use::where_faster && is_faster)),
+      "PyTorch's library is as fast here");
 }
 
 Tensor elementwise_matrix_product(const Tensor& left, const Tensor& right) {
@@ -106,8 +109,11 @@ Tensor generated_matrix_product(const Tensor& left, const Tensor& right) {
     return elementwise_matrix_product(left, transposed(row_major(transposed(right))));
   if (reads_in_place(left.size(rank - 2), right)) return elementwise_matrix_product(left, right);
   const auto product = [&](const Tensor& rows, const Tensor& packed) {
-    return contract(rows.unsqueeze(rank), in_panels(packed, rank - 2).unsqueeze(rank - 2), {rank - 1},
-                    packed.size(rank - 1));
+    // Walking down the columns of a large tensor would take a cache line for each term.
+    const bool is_strided = rows.is_contiguous_along(rank - 2) && !rows.is_contiguous_along(rank - 1) &&
+                            estimate(packed.size(rank - 1)) >= columns_for_copying_rows;
+    return contract((is_strided ? row_major(rows) : rows).unsqueeze(rank),
+                    in_panels(packed, rank - 2).unsqueeze(rank - 2), {rank - 1}, packed.size(rank - 1));
   };
   return packs_left(left, right) ? transposed(product(transposed(right), transposed(left))) : product(left, right);
 }

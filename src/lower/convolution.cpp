@@ -11,30 +11,41 @@ namespace {
 /// Reordering this many weights on every call takes longer than PyTorch's, unless each serves this many pixels.
 constexpr double large_kernel = 256 * 1024;
 constexpr int64_t pixels_for_large_kernel = 128;
-/// PyTorch's convolution has so much overhead that even one pixel counts as this many.
-constexpr int64_t few_pixels = 8;
+
+/// How windows move along one spatial axis.
+struct Stepping {
+  Size taps, count;
+  int64_t stride = 1, dilation = 1;
+  Size before, after;  ///< zeros around the input
+};
+
+Tensor zero_padded(const Tensor& x, int axis, const Size& before, const Size& after) {
+  const auto zeros = [&](const Size& width) { return x.like(0.0).expand(with_size(x.shape(), axis, width)); };
+  return concat({zeros(before), x, zeros(after)}, axis);
+}
+
+/// `x` with `parts` in place of `count` axes from `axis` on.
+Tensor regrouped(const Tensor& x, int axis, int count, const Shape& parts) {
+  Shape shape = x.shape();
+  shape.insert(shape.erase(shape.begin() + axis, shape.begin() + axis + count), parts.begin(), parts.end());
+  return x.reshape(shape);
+}
 
 /// The input as `[batch, outputs..., taps..., channels]`.
-Tensor windows_of(Call& call, Tensor x, const Shape& taps, bool needs_channels_last) {
-  const int spatial = length(taps);
-  const auto setting = [&](std::string_view name, int k) {
-    const std::vector<int64_t> given = call.integers(name);
-    return given.at(std::min(k, length(given) - 1));
-  };
+Tensor windows_of(Tensor x, const std::vector<Stepping>& axes, bool needs_channels_last) {
+  const int spatial = length(axes);
   IndexMap source(spatial + 2, Affine{0, Shape(2 * spatial + 2, 0)});
   source.front().steps.front() = source.back().steps.back() = 1;
   Shape shape(2 * spatial + 2, x.size(0));
   shape.back() = x.size(spatial + 1);
   for (int k = 0; k < spatial; ++k) {
-    const int64_t padding = setting("padding", k);
-    const Tensor border = x.like(0.0).expand(with_size(x.shape(), k + 1, padding));
-    x = concat({border, x, border}, k + 1);
-    needs_channels_last |= padding > 0 || taps[k] != 1;
-    source[k + 1].steps[k + 1] = setting("stride", k);
-    source[k + 1].steps[k + 1 + spatial] = setting("dilation", k);
-    shape[k + 1] = call.shape()[k + 2];
-    shape[k + 1 + spatial] = taps[k];
-    call.expect_at_most(1, shape[k + 1], "the input is smaller than the kernel");
+    const Stepping& axis = axes[k];
+    x = zero_padded(x, k + 1, axis.before, axis.after);
+    needs_channels_last |= axis.before != 0 || axis.taps != 1;
+    source[k + 1].steps[k + 1] = axis.stride;
+    source[k + 1].steps[k + 1 + spatial] = axis.dilation;
+    shape[k + 1] = axis.count;
+    shape[k + 1 + spatial] = axis.taps;
   }
   return (needs_channels_last ? row_major(x) : x).view(source, shape);
 }
@@ -44,54 +55,104 @@ std::vector<int> axes_between(int first, int end) {
 }
 
 /// Each result channel reads one input channel, so vectors run along the channels of both factors.
-Tensor depthwise(Call& call, Tensor x, const Tensor& weight, const Shape& taps) {
+Tensor depthwise(const Tensor& x, const Tensor& weight, const std::vector<Stepping>& axes) {
   const int last = x.rank() - 1;
   const Size channels = weight.size(0);
-  Shape repeated = x.shape();
-  repeated.push_back(floor_div(channels, x.size(last)));
-  x = x.unsqueeze(last + 1).expand(repeated).reshape(with_size(x.shape(), last, channels));
-  const Tensor windows = windows_of(call, x, taps, true);
+  const Tensor single = x.unsqueeze(last + 1);
+  const Tensor repeated = single.expand(with_size(single.shape(), last + 1, floor_div(channels, x.size(last))));
+  const Tensor windows = windows_of(regrouped(repeated, last, 2, {channels}), axes, true);
   return contract(windows, row_major(weight.squeeze({1}).move_axis(0, last - 1)),
                   axes_between(last, windows.rank() - 1), channels);
 }
 
-Tensor grouped(Call& call, const Tensor& x, const Tensor& weight, const Shape& taps, const Size& groups) {
-  const int spatial = length(taps);
-  const Tensor windows = windows_of(call, x, taps, false);
-  Shape split = with_size(windows.shape(), windows.rank() - 1, groups);
-  split.insert(split.end(), {weight.size(1), 1});
-  const Tensor rows = windows.reshape(split).move_axis(windows.rank() - 1, spatial + 1);
-
+/// `x` and the result have their channels last. `weight` is `[results, inputs in a group, taps...]`.
+Tensor convolved(const Tensor& x, const Tensor& weight, const std::vector<Stepping>& axes, const Size& groups) {
+  if (weight.size(1) == 1 && groups != 1) return depthwise(x, weight, axes);
+  const int spatial = length(axes);
+  const int channels = 2 * spatial + 1;
+  const Tensor rows =
+      regrouped(windows_of(x, axes, false), channels, 1, {groups, weight.size(1), 1}).move_axis(channels, spatial + 1);
   const Size columns = floor_div(weight.size(0), groups);
-  Shape filters = with_size(weight.shape(), 0, columns);
-  filters.insert(filters.begin(), groups);
-  const Tensor panels = in_panels(weight.reshape(filters).move_axis(2, spatial + 2).move_axis(1, spatial + 2), 1);
-  const Tensor result = contract(rows, panels, axes_between(spatial + 2, rows.rank() - 1), columns);
-  Shape joined = result.shape();
-  joined.pop_back();
-  return result.reshape(with_size(joined, spatial + 1, weight.size(0)));
+  const Tensor filters = regrouped(weight, 0, 1, {groups, columns}).move_axis(2, spatial + 2).move_axis(1, spatial + 2);
+  const Tensor result = contract(rows, in_panels(filters, 1), axes_between(spatial + 2, rows.rank() - 1), columns);
+  return regrouped(result, spatial + 1, 2, {weight.size(0)});
+}
+
+/// With stride s, the results at every s-th position are an ordinary convolution with every s-th tap, reversed. One
+/// convolution computes all these phases as channels, which are then interleaved.
+Tensor transposed_convolution(const Tensor& x, Tensor weight, const std::vector<Stepping>& given, const Size& groups) {
+  const int spatial = length(given);
+  const Size columns = weight.size(1);
+  weight = regrouped(weight, 0, 1, {groups, floor_div(weight.size(0), groups)}).move_axis(2, 1);
+  std::vector<Stepping> axes;
+  Shape phases = {groups};
+  for (int k = 0; k < spatial; ++k) {
+    const Stepping& axis = given[k];
+    const Size taps = floor_div(axis.taps, axis.stride);
+    const int at = 3 + 2 * k;  // after the groups, the k phases so far, both kinds of channels and k axes of taps
+    weight = regrouped(weight, at, 1, {taps, axis.stride});
+    weight = weight.slice(at, taps - 1, taps, -1).move_axis(at + 1, k + 1);
+    const Size count = max(ceil_div(axis.before + axis.count, axis.stride), x.size(k + 1));
+    axes.push_back({taps, count, 1, 1, taps - 1, count - x.size(k + 1)});
+    phases.emplace_back(axis.stride);
+  }
+  phases.push_back(columns);
+  Tensor result = regrouped(convolved(x, regrouped(weight, 0, spatial + 2, {product(phases)}), axes, groups),
+                            spatial + 1, 1, phases);
+  for (int k = 0; k < spatial; ++k) {
+    result = regrouped(result.move_axis(spatial + 2, k + 2), k + 1, 2, {axes[k].count * given[k].stride});
+    result = result.slice(k + 1, given[k].before, given[k].count);
+  }
+  return regrouped(result, spatial + 1, 2, {groups * columns});
+}
+
+std::vector<Stepping> steppings_of(Call& call, const Shape& filter) {
+  return transformed(count_to(length(filter) - 2), [&](int k) {
+    const auto setting = [&](std::string_view name) {
+      const std::vector<int64_t> given = call.integers(name);
+      return given.at(std::min(k, length(given) - 1));
+    };
+    const Stepping axis{filter[k + 2],       call.shape()[k + 2], setting("stride"),
+                        setting("dilation"), setting("padding"),  setting("padding")};
+    only_if(axis.stride > 0 && axis.dilation > 0 && setting("padding") >= 0, "a setting is out of range");
+    call.expect_at_most(1, axis.count, "the input is smaller than the kernel");
+    return axis;
+  });
 }
 
 Tensor convolution(Call& call) {
-  call.ignore({"output_padding"});
   const Tensor input = call.tensor("input");
   const Tensor weight = call.tensor("weight");
   const Size groups = call.size("groups");
-  only_if(!call.flag("transposed"), "transposed convolutions are not lowered");
+  const bool is_transposed = call.flag("transposed");
   only_if(input.rank() == weight.rank() && !input.is_empty() && !weight.is_empty(), "the input is empty or unbatched");
-  only_if(input.dtype() == weight.dtype() && (!call.has("bias") || call.tensor("bias").dtype() == input.dtype()),
-          "the types differ");
+  only_if(input.dtype() == weight.dtype(), "the types differ");
   const Shape filter = weight.shape();
-  only_if(std::ranges::all_of(filter, &Size::is_static) && groups.is_static(), "the kernel's size is symbolic");
-  call.expect_equal({input.size(1)}, {filter[1] * groups}, "the input's channels do not match the kernel's");
-  const Shape taps(filter.begin() + 2, filter.end());
+  only_if(std::ranges::all_of(filter, &Size::is_static) && provably_le(1, groups) && groups.is_static() &&
+              exact_div(filter[0], groups),
+          "the kernel's size is symbolic, or does not divide into groups");
+  only_if(!call.has("bias") ||
+              (call.tensor("bias").dtype() == input.dtype() && call.tensor("bias").shape() == Shape{call.shape()[1]}),
+          "the bias does not fit");
+  const Size channels = is_transposed ? filter[0] : filter[1] * groups;
+  call.expect_equal({input.size(1)}, {channels}, "the input's channels do not match the kernel's");
+  const std::vector<Stepping> axes = steppings_of(call, filter);
+  const std::vector<int64_t> extra = call.integers("output_padding");
+  // Filling the last phase up with zero taps would turn an infinite input into NaN at places that it does not reach.
+  const auto has_whole_phases = [&](const Stepping& axis) {
+    return axis.dilation == 1 && exact_div(axis.taps, axis.stride) &&
+           std::ranges::all_of(extra, [&](int64_t more) { return more >= 0 && more < axis.stride; });
+  };
+  only_if(!is_transposed || std::ranges::all_of(axes, has_whole_phases),
+          "it is transposed, and dilated or not a whole number of strides wide");
+
   const Size pixels = product(with_size(call.shape(), 1, 1));
-  const bool is_large_kernel = groups == 1 && product(taps) != 1 && estimate(filter) >= large_kernel;
-  only_if_generated(call, input.dtype(), max(pixels, few_pixels),
-                    !is_large_kernel || pixels.hint() >= pixels_for_large_kernel);
-  const Tensor x = input.expand(with_size(input.shape(), 1, filter[1] * groups)).move_axis(1, input.rank() - 1);
-  Tensor result =
-      filter[1] == 1 && groups != 1 ? depthwise(call, x, weight, taps) : grouped(call, x, weight, taps, groups);
+  const bool is_large_kernel =
+      groups == 1 && product(filter) != filter[0] * filter[1] && estimate(filter) >= large_kernel;
+  only_if_generated(call, input.dtype(), pixels, !is_large_kernel || pixels.hint() >= pixels_for_large_kernel);
+
+  const Tensor x = input.expand(with_size(input.shape(), 1, channels)).move_axis(1, input.rank() - 1);
+  Tensor result = is_transposed ? transposed_convolution(x, weight, axes, groups) : convolved(x, weight, axes, groups);
   if (call.has("bias")) result = result + call.widened("bias");
   return result.move_axis(result.rank() - 1, 1);
 }

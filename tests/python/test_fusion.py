@@ -64,11 +64,11 @@ def test_kernels_appear_in_the_profiler():
 
 def test_explain_gives_reasons_for_fallbacks_and_refusals():
     def program(x):
-        y = (x @ x).exp()
+        y = x.sort().values.exp()
         return y / y.sum()
 
     report = axfuse.explain(program, randn(600, 600))
-    assert [(f.operator, f.reason) for f in report.fallbacks] == [("aten.mm.default", "BLAS is faster at this size")]
+    assert [(f.operator, f.reason) for f in report.fallbacks] == [("aten.sort.default", "no lowering")]
     assert report.fallbacks[0].location.startswith("test_fusion.py:")
     (refusal,) = report.refusals
     assert [refusal.producer, refusal.consumer] == [kernel.name for kernel in report.kernels[-2:]]

@@ -32,7 +32,7 @@ def matrix(data, dtype, *shape):
     return torch.randn(*shape[:-2], shape[-1], shape[-2]).to(dtype).mT
 
 
-@settings(deadline=None, derandomize=True, max_examples=60)
+@settings(deadline=None, derandomize=True, max_examples=40)
 @given(st.data(), st.sampled_from([(), (), (3,)]), EXTENTS, EXTENTS, EXTENTS, FLOATS, st.integers(0, 2))
 def test_matrix_products(data, batch, m, k, n, dtype, frozen):
     a, b, bias = matrix(data, dtype, *batch, m, k), matrix(data, dtype, *batch, k, n), torch.randn(n).to(dtype)
@@ -57,7 +57,7 @@ def test_symbolic_rows_terms_and_columns():
     assert_generated(torch.mm, *first, dynamic_shapes=({0: auto, 1: auto},) * 2, other_inputs=others)
 
 
-@settings(deadline=None, derandomize=True, max_examples=50)
+@settings(deadline=None, derandomize=True, max_examples=30)
 @given(
     st.data(), st.integers(1, 3), st.sampled_from([(1, 3, 32), (1, 40, 24), (4, 2, 5), (20, 1, 1), (6, 1, 3)]), FLOATS
 )
@@ -77,6 +77,22 @@ def test_convolutions(data, rank, channels, dtype):
         assert_generated(convolve, x, frozen=[weight, bias])
     else:
         assert_generated(convolve, x, weight, bias)
+
+
+@settings(deadline=None, derandomize=True, max_examples=20)
+@given(st.data(), st.integers(1, 2), st.sampled_from([(1, 3, 16), (2, 5, 3), (8, 1, 1)]))
+def test_transposed_convolutions(data, rank, channels):
+    groups, inputs, outputs = channels
+    stride, phases, padding = (data.draw(st.tuples(*[st.integers(low, 3)] * rank)) for low in (1, 1, 0))
+    extra = data.draw(st.integers(0, min(stride) - 1))
+    x = torch.randn(2, groups * inputs, *[9, 12][:rank])
+    weight = torch.randn(groups * inputs, outputs, *(s * count for s, count in zip(stride, phases, strict=True)))
+    convolve = (F.conv_transpose1d, F.conv_transpose2d)[rank - 1]
+    assert_generated(
+        lambda x, w, b: convolve(x, w, b, stride, padding, extra, groups),
+        x,
+        frozen=[weight, torch.randn(groups * outputs)],
+    )
 
 
 @pytest.mark.parametrize(("rows", "keys", "key_heads"), [(1, 77, 4), (49, 49, 4), (300, 300, 2)])

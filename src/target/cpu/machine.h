@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "ir/graph.h"
+
 namespace axfuse::cpu {
 
 /// The processor that code is generated for.
@@ -17,8 +19,10 @@ struct Machine {
   /// This processor, using vectors of at most `widest` bytes.
   [[nodiscard]] static Machine host(int widest = 64);
 
-  /// The columns that a product's block of totals spans.
-  [[nodiscard]] int panel_bytes() const { return vector_registers / 8 * vector_bytes; }
+  /// A panel is as wide as a product's block of totals.
+  [[nodiscard]] ProductPolicy products(ProductPolicy::Use use) const {
+    return {use, vector_registers / 8 * vector_bytes, vector_bytes == 32};
+  }
   /// How many 32-bit values a vector holds.
   [[nodiscard]] int lanes() const { return vector_bytes / 4; }
 };
