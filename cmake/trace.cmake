@@ -1,1 +1,22 @@
 # The trace readers, which share nothing with the compiler.
+
+find_package(simdjson 3 REQUIRED)
+# Static libraries keep the wheel's needs small. Debian has none of simdjson.
+foreach(name sqlite3 z csv iberty)
+  find_library(AXFUSE_${name}_LIBRARY NAMES lib${name}.a ${name} REQUIRED)
+  list(APPEND trace_libraries ${AXFUSE_${name}_LIBRARY})
+endforeach()
+
+file(GLOB_RECURSE trace_sources CONFIGURE_DEPENDS src/trace/*.cpp)
+add_library(axfuse_trace STATIC ${trace_sources})
+target_link_libraries(axfuse_trace PUBLIC axfuse_headers
+                      PRIVATE simdjson::simdjson ${trace_libraries} Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(axfuse_trace PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+
+if(AXFUSE_PYTHON)
+  nanobind_add_module(_trace NB_SUPPRESS_WARNINGS src/bindings/trace/module.cpp)
+  target_link_libraries(_trace PRIVATE axfuse_trace)
+  # Python has an SQLite and a zlib of its own.
+  target_link_options(_trace PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
+  install(TARGETS _trace LIBRARY DESTINATION axfuse)
+endif()

@@ -1,0 +1,52 @@
+#include "trace/analysis/usage.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace axfuse::trace {
+namespace {
+
+/// By the ends of their names, after `aic_` or `aiv_`. MTE2 and MTE3 move data into and out of an Ascend core.
+constexpr std::pair<std::string_view, double Usage::*> pipe_counters[] = {
+    {"mte2_ratio", &Usage::memory}, {"mte3_ratio", &Usage::memory}, {"fixpipe_ratio", &Usage::memory},
+    {"mac_ratio", &Usage::compute}, {"vec_ratio", &Usage::compute}, {"scalar_ratio", &Usage::scalar}};
+
+/// Between two measured sizes, the rate follows the logarithm of the size.
+double peak_bandwidth(const Peaks& peaks, double bytes) {
+  const auto above = peaks.bandwidths.lower_bound(bytes);
+  if (above == peaks.bandwidths.begin()) return above->second;
+  const auto below = std::prev(above);
+  if (above == peaks.bandwidths.end()) return below->second;
+  return std::lerp(below->second, above->second, std::log(bytes / below->first) / std::log(above->first / below->first));
+}
+
+}  // namespace
+
+std::optional<Usage> usage_of(const Trace& trace, const Event& event) {
+  const Detail& detail = trace.detail_of(event);
+  Usage usage;
+  for (const Counter& counter : detail.counters) {
+    for (const auto& [ending, pipe] : pipe_counters) {
+      if (trace.texts[counter.name].ends_with(ending)) usage.*pipe = std::max(usage.*pipe, counter.value);
+    }
+  }
+  // A task that ran on no AI core has only zeros.
+  if (usage.memory + usage.compute + usage.scalar > 0) return usage;
+
+  const Peaks& peaks = trace.peaks;
+  if (peaks.bandwidths.empty() || peaks.operations_per_second <= 0 || detail.bytes <= 0 || event.duration == 0) return {};
+  const double seconds = static_cast<double>(event.duration) * 1e-9;
+  return Usage{.memory = detail.bytes / seconds / peak_bandwidth(peaks, detail.bytes),
+               .compute = detail.operations / seconds / peaks.operations_per_second};
+}
+
+std::string_view verdict(const Usage& usage, double nanoseconds) {
+  // A long kernel with idle pipes waits for something too, such as scattered loads, but not for its own launch.
+  constexpr double idle_share = 0.25;
+  constexpr double short_nanoseconds = 50'000;
+  const double busiest = std::max(usage.memory, usage.compute);
+  if (usage.scalar > busiest || (busiest < idle_share && nanoseconds < short_nanoseconds)) return "overhead";
+  return usage.memory >= usage.compute ? "memory" : "compute";
+}
+
+}  // namespace axfuse::trace

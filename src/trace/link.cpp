@@ -1,0 +1,91 @@
+#include "trace/link.h"
+
+#include <algorithm>
+#include <future>
+
+namespace axfuse::trace {
+namespace {
+
+void sort_by_start(std::vector<Event>& events) {
+  const auto earlier = [](const Event& a, const Event& b) { return starts_before(a, b); };
+  if (!std::is_sorted(events.begin(), events.end(), earlier)) std::stable_sort(events.begin(), events.end(), earlier);
+}
+
+/// Walks forward in time, and finds the range that started last among those around an event on its thread.
+class RangeSweep {
+ public:
+  explicit RangeSweep(const Trace& trace) : ranges_(trace.host_ranges), open_(trace.tracks.size()) {}
+
+  /// Opens the next range and returns its parent.
+  int open_next() {
+    const Event& range = ranges_[next_];
+    std::vector<int>& open = open_[range.track];
+    // Whatever lies in an older range that ends sooner lies in this one too. So ends fall from bottom to top.
+    while (!open.empty() && ranges_[open.back()].end() < range.end()) open.pop_back();
+    const int parent = open.empty() ? none : open.back();
+    open.push_back(static_cast<int>(next_++));
+    return parent;
+  }
+
+  /// Events must come in order of start.
+  int around(const Event& event) {
+    while (next_ < ranges_.size() && ranges_[next_].start <= event.start) open_next();
+    const std::vector<int>& open = open_[event.track];
+    const auto after =
+        std::partition_point(open.begin(), open.end(), [&](int range) { return ranges_[range].end() >= event.end(); });
+    return after == open.begin() ? none : *std::prev(after);
+  }
+
+ private:
+  const std::vector<Event>& ranges_;
+  std::vector<std::vector<int>> open_;
+  size_t next_ = 0;
+};
+
+void link_to_calls(Trace& trace) {
+  // Of calls that share an id, the outermost comes first and stands for all.
+  std::vector<std::pair<int64_t, int>> calls;
+  calls.reserve(trace.calls.size());
+  for (const Event& call : trace.calls) calls.emplace_back(call.correlation, calls.size());
+  if (!std::is_sorted(calls.begin(), calls.end())) std::sort(calls.begin(), calls.end());
+  for (auto* events : {&trace.kernels, &trace.others}) {
+    for (Event& event : *events) {
+      if (event.correlation == none) continue;
+      const auto found = std::lower_bound(calls.begin(), calls.end(), std::pair(event.correlation, 0));
+      if (found == calls.end() || found->first != event.correlation) continue;
+      event.call = found->second;
+      event.range = trace.calls[event.call].range;
+    }
+  }
+}
+
+void link_to_origins(Trace& trace, std::vector<Origin> origins) {
+  std::sort(origins.begin(), origins.end(),
+            [](const Origin& a, const Origin& b) { return a.place.start < b.place.start; });
+  RangeSweep sweep(trace);
+  std::map<std::pair<int64_t, int>, int> ranges;
+  for (const Origin& origin : origins) ranges[{origin.kernel_start, origin.kernel_track}] = sweep.around(origin.place);
+  for (Event& kernel : trace.kernels) {
+    const auto found = ranges.find({kernel.start, kernel.track});
+    if (found != ranges.end() && found->second != none) kernel.range = found->second;
+  }
+}
+
+}  // namespace
+
+void link_events(Trace& trace, std::vector<Origin> origins) {
+  auto parents = std::async(std::launch::async, [&] {
+    sort_by_start(trace.host_ranges);
+    RangeSweep sweep(trace);
+    for (Event& range : trace.host_ranges) range.range = sweep.open_next();
+  });
+  for (auto* events : {&trace.kernels, &trace.calls, &trace.others}) sort_by_start(*events);
+  parents.get();
+
+  RangeSweep sweep(trace);
+  for (Event& call : trace.calls) call.range = sweep.around(call);
+  link_to_calls(trace);
+  link_to_origins(trace, std::move(origins));
+}
+
+}  // namespace axfuse::trace
