@@ -5,6 +5,8 @@ import dataclasses
 import textwrap
 from collections.abc import Iterable
 
+from axfuse._files import PathLike
+from axfuse._fusion_page import save_fusion_page
 from axfuse._native import NodeNote
 
 
@@ -70,6 +72,10 @@ class Report:
     def extend(self, other: "Report") -> None:
         for field in dataclasses.fields(self):
             getattr(self, field.name).extend(getattr(other, field.name))
+
+    def save(self, path: PathLike) -> None:
+        """Writes an HTML page with each graph before and after fusion, the reason at each border, and the kernels."""
+        save_fusion_page(self, path)
 
     def __str__(self) -> str:
         breaks = _section("Graph breaks", self.graph_breaks)

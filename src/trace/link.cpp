@@ -8,7 +8,7 @@ namespace {
 
 void sort_by_start(std::vector<Event>& events) {
   const auto earlier = [](const Event& a, const Event& b) { return starts_before(a, b); };
-  if (!std::is_sorted(events.begin(), events.end(), earlier)) std::stable_sort(events.begin(), events.end(), earlier);
+  if (!std::ranges::is_sorted(events, earlier)) std::ranges::stable_sort(events, earlier);
 }
 
 /// Walks forward in time, and finds the range that started last among those around an event on its thread.
@@ -47,7 +47,7 @@ void link_to_calls(Trace& trace) {
   std::vector<std::pair<int64_t, int>> calls;
   calls.reserve(trace.calls.size());
   for (const Event& call : trace.calls) calls.emplace_back(call.correlation, calls.size());
-  if (!std::is_sorted(calls.begin(), calls.end())) std::sort(calls.begin(), calls.end());
+  if (!std::ranges::is_sorted(calls)) std::ranges::sort(calls);
   for (auto* events : {&trace.kernels, &trace.others}) {
     for (Event& event : *events) {
       if (event.correlation == none) continue;
@@ -60,7 +60,7 @@ void link_to_calls(Trace& trace) {
 }
 
 void link_to_origins(Trace& trace, std::vector<Origin> origins) {
-  std::sort(origins.begin(), origins.end(),
+  std::ranges::sort(origins,
             [](const Origin& a, const Origin& b) { return a.place.start < b.place.start; });
   RangeSweep sweep(trace);
   std::map<std::pair<int64_t, int>, int> ranges;

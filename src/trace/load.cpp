@@ -155,7 +155,7 @@ void note_unread(Trace& run, const std::string& folder, const std::map<int, std:
     }
   }
   if (count > most_named) names += fmt::format(" and {} more", count - most_named);
-  if (count > 0) run.notes.push_back("Not read, being no traces, or in another format or a deeper folder: " + names);
+  if (count > 0) run.notes.push_back("Not read, being no traces, or in another format or a deeper folder: " + as_utf8(names));
 }
 
 /// Profilers write one run in several formats and keep raw copies in subfolders. So that no kernel counts twice, only

@@ -71,7 +71,7 @@ void append(Trace& run, Trace part, int rank) {
   }
   run.files.push_back(part.files.front());
   run.unpaired_markers += part.unpaired_markers;
-  for (const std::string& note : part.notes) run.notes.push_back(fmt::format("{}: {}", part.files.front(), note));
+  for (const std::string& note : part.notes) run.notes.push_back(as_utf8(part.files.front()) + ": " + note);
 }
 
 }  // namespace axfuse::trace

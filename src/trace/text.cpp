@@ -21,6 +21,8 @@ std::string escaped_to_ascii(std::string_view text) {
 
 }  // namespace
 
+std::string as_utf8(std::string_view text) { return is_utf8(text) ? std::string(text) : escaped_to_ascii(text); }
+
 Text Texts::add(std::string_view text) {
   if (const auto known = ids_.find(text); known != ids_.end()) return known->second;
   if (!is_utf8(text)) return add(escaped_to_ascii(text));

@@ -18,7 +18,7 @@ class Texts {
   Texts(Texts&&) = default;
   Texts& operator=(Texts&&) = default;
 
-  /// What is not UTF-8 is stored with escapes such as `\xb5`, so all that is written from a trace is valid.
+  /// Stores `as_utf8(text)`, so all that is written from a trace is valid.
   Text add(std::string_view text);
 
   [[nodiscard]] const std::string& operator[](Text text) const { return strings_[static_cast<size_t>(text)]; }
@@ -40,6 +40,8 @@ inline std::string_view trimmed(std::string_view text) {
 
 inline bool mentions(std::string_view text, std::string_view part) { return text.find(part) != std::string_view::npos; }
 
+/// What is not UTF-8 gets escapes such as `\xb5`.
+[[nodiscard]] std::string as_utf8(std::string_view text);
 [[nodiscard]] std::string lower_case(std::string_view text);
 [[nodiscard]] std::vector<std::string_view> split(std::string_view text, char separator);
 

@@ -40,6 +40,19 @@ struct SharedEvent {
 
 std::optional<int64_t> id_or_none(int64_t id) { return id == none ? std::nullopt : std::optional(id); }
 
+void bind_error(nb::module_& module) {
+  const nb::exception<TraceError> type(module, "TraceError", PyExc_RuntimeError);
+  // The message has a file's name, which need not be UTF-8.
+  const auto translate = [](const std::exception_ptr& thrown, void* python_type) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const TraceError& error) {
+      PyErr_SetObject(static_cast<PyObject*>(python_type), nb::steal(PyUnicode_DecodeFSDefault(error.what())).ptr());
+    }
+  };
+  nb::register_exception_translator(translate, type.ptr());
+}
+
 void bind_event_work(nb::class_<SharedEvent>& type) {
   for (const DetailText& text : detail_texts) {
     type.def_prop_ro(text.key, [member = text.member](const SharedEvent& self) { return self.trace->texts[self.detail().*member]; });
@@ -161,7 +174,7 @@ SharedTrace load_recording(const std::filesystem::path& path, const nb::iterable
 
 NB_MODULE(_trace, module) {
   using namespace axfuse::trace;
-  const nb::exception<TraceError> error(module, "TraceError", PyExc_RuntimeError);
+  bind_error(module);
   bind_event(module);
   bind_trace(module);
   module.def("load", load_for_python, "path"_a, "progress"_a.none());

@@ -48,7 +48,7 @@ class ChainFinder {
       for (const int label : labels) chain.operators.push_back(labels_[static_cast<Text>(label)]);
       repeated.push_back(std::move(chain));
     }
-    std::stable_sort(repeated.begin(), repeated.end(), [](const Chain& a, const Chain& b) { return a.total > b.total; });
+    std::ranges::stable_sort(repeated, [](const Chain& a, const Chain& b) { return a.total > b.total; });
     return repeated;
   }
 

@@ -45,7 +45,7 @@ Difference difference(const Trace& before, const Trace& after) {
     change.name = name;
     result.kernels.push_back(change);
   }
-  std::stable_sort(result.kernels.begin(), result.kernels.end(), [](const Change& a, const Change& b) {
+  std::ranges::stable_sort(result.kernels, [](const Change& a, const Change& b) {
     return std::abs(a.after.total - a.before.total) > std::abs(b.after.total - b.before.total);
   });
   return result;

@@ -81,7 +81,7 @@ std::vector<Statistic> statistics(const Trace& trace, const std::vector<Event>& 
   std::vector<Statistic> result;
   result.reserve(tallies.size());
   for (Tally& tally : tallies) result.push_back(std::move(tally).result());
-  std::sort(result.begin(), result.end(), [&](const Statistic& a, const Statistic& b) {
+  std::ranges::sort(result, [&](const Statistic& a, const Statistic& b) {
     return a.total != b.total ? a.total > b.total : trace.texts[a.longest.name] < trace.texts[b.longest.name];
   });
   return result;
@@ -97,7 +97,7 @@ int64_t busy_time(const Trace& trace) {
   std::vector<std::pair<int64_t, int64_t>> spans;
   spans.reserve(trace.kernels.size());
   for (const Event& kernel : trace.kernels) spans.emplace_back(kernel.start, kernel.end());
-  if (!std::is_sorted(spans.begin(), spans.end())) std::sort(spans.begin(), spans.end());
+  if (!std::ranges::is_sorted(spans)) std::ranges::sort(spans);
   int64_t busy = 0;
   int64_t reached = -limits::time;
   for (const auto& [start, end] : spans) {

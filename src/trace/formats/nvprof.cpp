@@ -93,7 +93,7 @@ class NvprofReader {
   }
 
   void pair_markers(std::vector<Marker> markers) {
-    std::stable_sort(markers.begin(), markers.end(),
+    std::ranges::stable_sort(markers,
                      [](const Marker& a, const Marker& b) { return std::pair(a.id, a.kind) < std::pair(b.id, b.kind); });
     int64_t pairs = 0;
     for (size_t k = 1; k < markers.size(); ++k) {

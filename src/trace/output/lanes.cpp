@@ -11,7 +11,7 @@ namespace {
 constexpr size_t most_lanes = 32;
 
 void spread_over_lanes(int track, std::vector<Lane::Entry> entries, std::vector<Lane>& lanes) {
-  std::stable_sort(entries.begin(), entries.end(),
+  std::ranges::stable_sort(entries,
                    [](const Lane::Entry& a, const Lane::Entry& b) { return starts_before(*a.event, *b.event); });
   const size_t first = lanes.size();
   std::vector<std::vector<int64_t>> open_ends;
@@ -44,7 +44,7 @@ std::vector<int> tracks_in_order(const Trace& trace) {
   };
   std::vector<int> order(trace.tracks.size());
   std::iota(order.begin(), order.end(), 0);
-  std::sort(order.begin(), order.end(), [&](int a, int b) { return key(a) < key(b); });
+  std::ranges::sort(order, [&](int a, int b) { return key(a) < key(b); });
   return order;
 }
 

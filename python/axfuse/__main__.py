@@ -1,0 +1,5 @@
+import sys
+
+from axfuse._cli import main
+
+sys.exit(main())

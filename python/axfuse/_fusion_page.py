@@ -1,0 +1,60 @@
+"""The page that `Report.save` writes."""
+
+import dataclasses
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from axfuse._files import PathLike, replacing
+from axfuse._native import NodeNote
+from axfuse._pages import write_page
+
+if TYPE_CHECKING:
+    from axfuse._report import Report
+
+_Step = str | int
+"""A box of the graph after fusion: a kernel's name, or the position of an input or a call left to PyTorch."""
+
+
+def save_fusion_page(report: "Report", path: PathLike) -> None:
+    data = {
+        "kernels": [dataclasses.asdict(kernel) for kernel in report.kernels],
+        "graph_breaks": [dataclasses.asdict(one) for one in report.graph_breaks],
+        "fallback_count": len(report.fallbacks),
+        "graphs": [{"nodes": _operators(nodes, report), **_fused(nodes, report)} for nodes in report.diagrams],
+    }
+    with replacing(path) as file:
+        write_page(file, "fusion", lambda page: page.write(json.dumps(data).replace("<", "\\u003c").encode()))
+
+
+def _operators(nodes: Sequence[NodeNote], report: "Report") -> list[dict[str, Any]]:
+    """Only the calls left to PyTorch have a reason."""
+    reasons = {(part, one.location): one.reason for one in report.fallbacks for part in one.operator.split(".")}
+    return [
+        {
+            "op": node.op,
+            "location": node.location,
+            "operands": node.operands,
+            "kernels": node.kernels,
+            "reason": reasons.get((node.op, node.location), "" if node.operands else None),
+        }
+        for node in nodes
+    ]
+
+
+def _fused(nodes: Sequence[NodeNote], report: "Report") -> dict[str, Any]:
+    steps_of: list[Sequence[_Step]] = [node.kernels or [position] for position, node in enumerate(nodes)]
+    steps = {step: box for box, step in enumerate(dict.fromkeys(step for some in steps_of for step in some))}
+    order: dict[_Step, int] = {kernel.name: position for position, kernel in enumerate(report.kernels)}
+    reasons: dict[tuple[_Step, _Step], str] = {}
+    for node, consumers in zip(nodes, steps_of, strict=True):
+        for producers in (steps_of[operand] for operand in node.operands):
+            for consumer in (step for step in consumers if step not in producers):
+                # An operator that several kernels compute is complete in the last that runs before its user.
+                earlier = [step for step in producers if order.get(step, -1) < order.get(consumer, len(order))]
+                if earlier:
+                    reasons[earlier[-1], consumer] = ""
+    for refusal in report.refusals:
+        if refusal.producer in steps and refusal.consumer in steps:
+            reasons[refusal.producer, refusal.consumer] = refusal.reason
+    return {"steps": list(steps), "edges": [(steps[a], steps[b], reason) for (a, b), reason in reasons.items()]}

@@ -1,0 +1,30 @@
+"""Measures the best rates of this machine, with PyTorch's threads."""
+
+import functools
+import timeit
+from collections.abc import Callable
+
+import torch
+
+_COPY_BYTES = (2**20, 2**22, 2**24, 2**26, 2**28)
+_MATRIX_SIZE = 768
+
+
+def _best_seconds(call: Callable[[], object], runs: int) -> float:
+    return min(timeit.repeat(call, number=1, repeat=runs))
+
+
+@functools.cache
+def peaks(threads: int) -> tuple[dict[int, float], float]:
+    """Bytes a second by the bytes that a copy reads and writes, and float32 multiply-adds a second.
+
+    `threads` is PyTorch's present count, and keys the cache.
+    """
+    source, target = torch.ones(2, _COPY_BYTES[-1] // 8, dtype=torch.float32, device="cpu")
+    bandwidths = {}
+    for moved in _COPY_BYTES:
+        # Unlike `copy_`, which may call `memcpy` on one thread, this is a plain parallel loop.
+        copy = functools.partial(torch.neg, source[: moved // 8], out=target[: moved // 8])
+        bandwidths[moved] = moved / _best_seconds(copy, runs=max(3, _COPY_BYTES[-2] // moved))
+    matrix, result = (values[: _MATRIX_SIZE**2].view(_MATRIX_SIZE, -1) for values in (source, target))
+    return bandwidths, _MATRIX_SIZE**3 / _best_seconds(lambda: torch.mm(matrix, matrix, out=result), runs=5)
