@@ -11,6 +11,8 @@ file(GLOB_RECURSE trace_sources CONFIGURE_DEPENDS src/trace/*.cpp)
 add_library(axfuse_trace STATIC ${trace_sources})
 target_link_libraries(axfuse_trace PUBLIC axfuse_headers
                       PRIVATE simdjson::simdjson ${trace_libraries} Threads::Threads ${CMAKE_DL_LIBS})
+# libstdc++ 12's own `stable_sort` calls a function that it has deprecated.
+target_compile_options(axfuse_trace PRIVATE -Wno-deprecated-declarations)
 set_target_properties(axfuse_trace PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
 
 if(AXFUSE_PYTHON)

@@ -12,7 +12,7 @@ namespace axfuse::trace {
 class Builder {
  public:
   Trace trace;
-  std::vector<Origin> origins;
+  Origins origins;
 
   Text text(std::string_view text) { return trace.texts.add(text); }
 

@@ -14,7 +14,7 @@ void sort_by_start(std::vector<Event>& events) {
 /// Walks forward in time, and finds the range that started last among those around an event on its thread.
 class RangeSweep {
  public:
-  explicit RangeSweep(const Trace& trace) : ranges_(trace.host_ranges), open_(trace.tracks.size()) {}
+  RangeSweep(const Trace& trace, const std::vector<Event>& ranges) : ranges_(ranges), open_(trace.tracks.size()) {}
 
   /// Opens the next range and returns its parent.
   int open_next() {
@@ -42,7 +42,7 @@ class RangeSweep {
   size_t next_ = 0;
 };
 
-void link_to_calls(Trace& trace) {
+void link_by_correlation(Trace& trace) {
   // Of calls that share an id, the outermost comes first and stands for all.
   std::vector<std::pair<int64_t, int>> calls;
   calls.reserve(trace.calls.size());
@@ -50,42 +50,42 @@ void link_to_calls(Trace& trace) {
   if (!std::ranges::is_sorted(calls)) std::ranges::sort(calls);
   for (auto* events : {&trace.kernels, &trace.others}) {
     for (Event& event : *events) {
-      if (event.correlation == none) continue;
       const auto found = std::lower_bound(calls.begin(), calls.end(), std::pair(event.correlation, 0));
-      if (found == calls.end() || found->first != event.correlation) continue;
-      event.call = found->second;
-      event.range = trace.calls[event.call].range;
+      if (event.correlation != none && found != calls.end() && found->first == event.correlation) event.call = found->second;
+      if (event.call != none) event.range = trace.calls[event.call].range;
     }
   }
 }
 
-void link_to_origins(Trace& trace, std::vector<Origin> origins) {
+/// Sets each kernel's `link` to the one of `targets` that is around its origin.
+void link_to_origins(Trace& trace, std::vector<Origin> origins, const std::vector<Event>& targets, int Event::* link) {
   std::ranges::sort(origins,
             [](const Origin& a, const Origin& b) { return a.place.start < b.place.start; });
-  RangeSweep sweep(trace);
+  RangeSweep sweep(trace, targets);
   std::map<std::pair<int64_t, int>, int> ranges;
   for (const Origin& origin : origins) ranges[{origin.kernel_start, origin.kernel_track}] = sweep.around(origin.place);
   for (Event& kernel : trace.kernels) {
     const auto found = ranges.find({kernel.start, kernel.track});
-    if (found != ranges.end() && found->second != none) kernel.range = found->second;
+    if (found != ranges.end() && found->second != none) kernel.*link = found->second;
   }
 }
 
 }  // namespace
 
-void link_events(Trace& trace, std::vector<Origin> origins) {
+void link_events(Trace& trace, Origins origins) {
   auto parents = std::async(std::launch::async, [&] {
     sort_by_start(trace.host_ranges);
-    RangeSweep sweep(trace);
+    RangeSweep sweep(trace, trace.host_ranges);
     for (Event& range : trace.host_ranges) range.range = sweep.open_next();
   });
   for (auto* events : {&trace.kernels, &trace.calls, &trace.others}) sort_by_start(*events);
   parents.get();
 
-  RangeSweep sweep(trace);
+  RangeSweep sweep(trace, trace.host_ranges);
   for (Event& call : trace.calls) call.range = sweep.around(call);
-  link_to_calls(trace);
-  link_to_origins(trace, std::move(origins));
+  link_to_origins(trace, std::move(origins.in_calls), trace.calls, &Event::call);
+  link_by_correlation(trace);
+  link_to_origins(trace, std::move(origins.in_ranges), trace.host_ranges, &Event::range);
 }
 
 }  // namespace axfuse::trace

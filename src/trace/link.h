@@ -6,15 +6,20 @@
 
 namespace axfuse::trace {
 
-/// Where on the host a kernel was asked for, if that is not where its runtime call ran: Ascend's operators hand their
-/// launches to a queue that another thread empties.
+/// A place on the host that a kernel came from, where a correlation id does not tell.
 struct Origin {
   int kernel_track;
   int64_t kernel_start;
   Event place;
 };
 
+struct Origins {
+  /// Ascend's operators hand their launches to a queue that another thread empties.
+  std::vector<Origin> in_ranges;
+  std::vector<Origin> in_calls;
+};
+
 /// Sorts the events of one file and sets their `call` and `range`.
-void link_events(Trace& trace, std::vector<Origin> origins);
+void link_events(Trace& trace, Origins origins);
 
 }  // namespace axfuse::trace

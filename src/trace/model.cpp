@@ -34,6 +34,13 @@ void check_total_time(const Trace& trace) {
   }
 }
 
+void shift_events(Trace& trace, int64_t nanoseconds) {
+  if (nanoseconds == 0) return;
+  for (auto* events : trace.lists()) {
+    for (Event& event : *events) event.start = add_times(add_times(event.end(), nanoseconds), -event.duration);
+  }
+}
+
 void append(Trace& run, Trace part, int rank) {
   std::vector<Text> texts(part.texts.size());
   for (size_t k = 0; k < texts.size(); ++k) texts[k] = run.texts.add(part.texts[static_cast<Text>(k)]);
@@ -42,9 +49,9 @@ void append(Trace& run, Trace part, int rank) {
     if (position != none) position += static_cast<int>(earlier.size());
   };
 
+  shift_events(part, part.epoch);
   for (auto* events : part.lists()) {
     for (Event& event : *events) {
-      event.start = add_times(event.end(), part.epoch) - event.duration;
       translate(event.name);
       translate(event.category);
       move_past(event.track, run.tracks);

@@ -146,6 +146,8 @@ inline bool starts_before(const Event& a, const Event& b) {
 /// `a + b`, or an error if that is no plausible time.
 [[nodiscard]] int64_t add_times(int64_t a, int64_t b);
 
+void shift_events(Trace& trace, int64_t nanoseconds);
+
 /// Adds the events of another file of the same run. Tracks that do not know their rank get `rank`.
 void append(Trace& run, Trace part, int rank);
 

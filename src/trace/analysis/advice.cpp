@@ -68,10 +68,11 @@ class ChainFinder {
     // PyTorch's `emit_nvtx` writes "add, seq = 7". Other annotations may hold any words, and say nothing of a kernel.
     const std::string_view range = trace_.texts[source];
     const std::string_view named = range.substr(0, range.find(", seq = "));
-    const std::string_view op = mentions(named, " ") || classify(named) == Work::unknown ? std::string_view() : named;
+    const bool is_type = source == trace_.detail_of(event).type;
+    const std::string_view op = is_type || (!mentions(named, " ") && classify(named) != Work::unknown) ? named : "";
     const std::string_view name = trace_.texts[event.name];
     const auto excludes = [](Work work) { return work == Work::product || work == Work::library || work == Work::fused; };
-    if (excludes(classify(name)) || excludes(classify(op)) || (op.empty() && classify(name) == Work::unknown)) return none;
+    if (excludes(classify(name)) || excludes(classify(op)) || (classify(op) == Work::unknown && classify(name) == Work::unknown)) return none;
     return entry->second = static_cast<int>(labels_.add(op.empty() ? bare_kernel_name(name) : op));
   }
 
@@ -79,7 +80,11 @@ class ChainFinder {
   static std::pair<size_t, size_t> leading_repeat(std::span<const Step> steps) {
     constexpr size_t longest_period = 64;
     std::pair<size_t, size_t> best(1, 1);
-    for (size_t period = 2; period <= std::min(longest_period, steps.size() / 2); ++period) {
+    const size_t longest = std::min(longest_period, steps.size() / 2);
+    // One operator again and again is no loop over a chain.
+    size_t alike = 1;
+    while (alike < longest && steps[alike].label == steps.front().label) ++alike;
+    for (size_t period = alike + 1; period <= longest; ++period) {
       size_t end = period;
       while (end < steps.size() && steps[end].label == steps[end - period].label) ++end;
       const size_t count = end / period;

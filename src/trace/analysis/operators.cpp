@@ -25,16 +25,16 @@ struct Vocabulary {
 /// The first that matches counts, since a kernel's name also holds those of its helpers and arguments.
 constexpr Vocabulary vocabularies[] = {
     {Work::fused, "autofuse nvfuser", " triton fused fusion "},
-    {Work::library, "nccl hccl hcom allreduce allgather reducescatter attention convolution conv1d conv2d conv3d cudnnwinograd",
+    {Work::library, "nccl hccl hcom allreduce allgather reducescatter attention convolution conv1d conv2d conv3d winograd",
      " conv c10d dgrad wgrad fprop fmha flash fft lstm rnn sort topk nonzero unique "},
     {Work::product, "gemm gemv matmul nvjet", " mm bmm addmm baddbmm linear mv addmv dot einsum "},
     {Work::normalization, "softmax layernorm batchnorm groupnorm rmsnorm instancenorm", " bn "},
-    {Work::movement, "transdata embedding",
+    {Work::movement, "transdata tensormove embedding",
      " gather scatter index cat concat stack transpose slice strided pad tile repeat flip roll broadcast split pool pool2d "},
     {Work::reduction, "argmax argmin", " reduce sum mean amax amin max min prod var std norm any all loss logsumexp "},
     {Work::overwrite, "memset", " copy fill zero zeros ones full "},
     {Work::elementwise, "elementwise pointwise dropout",
-     " abs add addcdiv addcmul adds and bitwise cast ceil clamp clip clone cos div elu eq equal erf exp expm1 floor fmod ge "
+     " abs adam add addcdiv addcmul adds and bitwise cast ceil clamp clip clone cos div elu eq equal erf exp expm1 floor fmod ge "
      "gelu greater gt hardsigmoid hardswish hardtanh isinf isnan le lerp less log log1p log2 logical lt maximum minimum "
      "mish mul muls ne neg not or pow reciprocal relu remainder round rsqrt rsub select sigmoid sign silu sin softplus "
      "sqrt square sub swish tanh threshold tril triu where "},

@@ -105,7 +105,7 @@ class AscendDatabaseReader {
 
                      const auto origin = operator_of_connection_.find(event.correlation);
                      if (!is_kernel || origin == operator_of_connection_.end()) return;
-                     builder_.origins.push_back({event.track, row.integer(0), origin->second});
+                     builder_.origins.in_ranges.push_back({event.track, row.integer(0), origin->second});
                    });
   }
 

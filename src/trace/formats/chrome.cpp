@@ -21,6 +21,24 @@ int64_t event_time(const JsonEvent& event, std::string_view field, std::string_v
   refuse("the event {} has the \"{}\" {}, which is not a time", excerpt(event.name), field, excerpt(text));
 }
 
+int64_t base_time(std::string_view text) {
+  if (const auto base = text.empty() ? 0 : parse_scaled(text)) return *base;
+  refuse("baseTimeNanoseconds is {}, which is not a time", excerpt(text));
+}
+
+/// Arrows by their ids.
+using Flows = std::unordered_map<std::string, Origin>;
+
+std::vector<Origin> complete_flows(const Flows& flows, int64_t base) {
+  std::vector<Origin> origins;
+  for (const auto& [id, flow] : flows) {
+    if (flow.kernel_track == none || flow.place.track == none) continue;
+    const Event place{.start = add_times(flow.place.start, base), .track = flow.place.track};
+    origins.push_back({flow.kernel_track, add_times(flow.kernel_start, base), place});
+  }
+  return origins;
+}
+
 class ChromeReader {
  public:
   explicit ChromeReader(Builder& builder) : builder_(builder), trace_(builder.trace), details_(builder.trace) {}
@@ -33,9 +51,6 @@ class ChromeReader {
     const JsonObject envelope(std::string_view(rest).substr(is_bare ? 0 : rest.find('{')));
 
     for (const auto& [track, open] : open_) trace_.unpaired_markers += std::ssize(open);
-    for (const auto& [id, flow] : flows_) {
-      if (flow.kernel_track != none && flow.place.track != none) builder_.origins.push_back(flow);
-    }
     const std::vector<std::string> processes = name_tracks(JsonObject(envelope["distributedInfo"])["rank"]);
     if (const std::string_view own = envelope["axfuse"]; !own.empty()) {
       trace_.peaks = parse_peaks(JsonObject(own)["peaks"]);
@@ -44,7 +59,9 @@ class ChromeReader {
     } else if (!envelope["schemaVersion"].empty()) {
       trace_.format = "Kineto";
     }
-    add_base_time(envelope["baseTimeNanoseconds"]);
+    const int64_t base = base_time(envelope["baseTimeNanoseconds"]);
+    shift_events(trace_, base);
+    builder_.origins = {complete_flows(range_flows_, base), complete_flows(call_flows_, base)};
   }
 
  private:
@@ -102,10 +119,11 @@ class ChromeReader {
     open.pop_back();
   }
 
-  /// Ascend and axfuse draw an arrow from an operator to each of its kernels.
+  /// Ascend and axfuse draw an arrow to a kernel from its operator, and Ascend another from its runtime call.
   void take_flow(const JsonEvent& event) {
-    if (event.category != "async_npu" && event.category != "origin") return;
-    Origin& flow = flows_.try_emplace(std::string(event.id), Origin{.kernel_track = none}).first->second;
+    const bool from_call = event.category == "HostToDevice";
+    if (!from_call && event.category != "async_npu" && event.category != "origin") return;
+    Origin& flow = (from_call ? call_flows_ : range_flows_).try_emplace(std::string(event.id), Origin{.kernel_track = none}).first->second;
     const int64_t time = add_times(event_time(event, "ts", event.time), 0);
     if (event.phase == "s") {
       flow.place = {.start = time, .track = track_of(event)};
@@ -165,19 +183,6 @@ class ChromeReader {
     return names;
   }
 
-  void add_base_time(std::string_view text) {
-    if (text.empty()) return;
-    const auto base = parse_scaled(text);
-    if (!base) refuse("baseTimeNanoseconds is {}, which is not a time", excerpt(text));
-    for (auto* events : trace_.lists()) {
-      for (Event& event : *events) event.start = add_times(add_times(event.end(), *base), -event.duration);
-    }
-    for (Origin& origin : builder_.origins) {
-      origin.kernel_start = add_times(origin.kernel_start, *base);
-      origin.place.start = add_times(origin.place.start, *base);
-    }
-  }
-
   Builder& builder_;
   Trace& trace_;
   ChromeDetails details_;
@@ -185,7 +190,8 @@ class ChromeReader {
   std::unordered_map<std::string, Process> processes_;
   std::unordered_map<int, std::string> thread_names_;
   std::unordered_map<int, std::vector<OpenRange>> open_;
-  std::unordered_map<std::string, Origin> flows_;
+  Flows range_flows_;
+  Flows call_flows_;
   std::string track_key_;
   int last_track_ = none;
   Text last_category_{};
