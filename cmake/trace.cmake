@@ -22,3 +22,13 @@ if(AXFUSE_PYTHON)
   target_link_options(_trace PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
   install(TARGETS _trace LIBRARY DESTINATION axfuse)
 endif()
+
+if(AXFUSE_TESTS)
+  add_executable(axfuse_trace_tests tests/cpp/trace/trace_test.cpp)
+  target_link_libraries(axfuse_trace_tests PRIVATE axfuse_trace GTest::gtest_main)
+  add_test(NAME axfuse_trace_tests COMMAND axfuse_trace_tests)
+
+  add_executable(trace_fuzzer EXCLUDE_FROM_ALL tests/fuzz/trace_fuzzer.cpp)
+  target_link_libraries(trace_fuzzer PRIVATE axfuse_trace)
+  target_link_options(trace_fuzzer PRIVATE -fsanitize=fuzzer)
+endif()

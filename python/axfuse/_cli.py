@@ -90,7 +90,9 @@ def _diff(options: argparse.Namespace) -> int:
     watched = [{**difference, "name": "the total"}, *(row for row in difference["kernels"] if row["after_ns"] >= least)]
     slower = [row for row in watched if (row["change_percent"] or 0) > options.fail_above]
     for row in slower[: options.top]:
-        print(f"Slower by more than {options.fail_above:g}%: {change_text(row)} {printable(row['name'])}", file=sys.stderr)
+        print(
+            f"Slower by more than {options.fail_above:g}%: {change_text(row)} {printable(row['name'])}", file=sys.stderr
+        )
     return _SLOWER if slower else 0
 
 
@@ -118,9 +120,13 @@ def positive_integer(text: str) -> int:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="axfuse", description="An operator-fusion compiler for PyTorch.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    commands.add_parser("info", help="print versions, CPU features, targets and the cache folder").set_defaults(run=_info)
+    commands.add_parser("info", help="print versions, CPU features, targets and the cache folder").set_defaults(
+        run=_info
+    )
     about = "read the traces of axfuse, PyTorch, nvprof, Nsight Systems and Ascend"
-    actions = commands.add_parser("trace", help=about, description=about).add_subparsers(required=True, metavar="ACTION")
+    actions = commands.add_parser("trace", help=about, description=about).add_subparsers(
+        required=True, metavar="ACTION"
+    )
 
     def action(name: str, run: Callable[[argparse.Namespace], int | None], job: str, *inputs: str) -> Any:
         command = actions.add_parser(name, help=job, description=job)

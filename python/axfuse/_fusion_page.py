@@ -16,33 +16,49 @@ _Step = str | int
 """A box of the graph after fusion: a kernel's name, or the position of an input or a call left to PyTorch."""
 
 
+@dataclasses.dataclass(frozen=True)
+class _Operator:
+    op: str
+    location: str
+    operands: list[int]
+    kernels: list[str]
+    reason: str | None
+    """Why PyTorch runs it. An input has none."""
+
+
 def save_fusion_page(report: "Report", path: PathLike) -> None:
     data = {
         "kernels": [dataclasses.asdict(kernel) for kernel in report.kernels],
         "graph_breaks": [dataclasses.asdict(one) for one in report.graph_breaks],
         "fallback_count": len(report.fallbacks),
-        "graphs": [{"nodes": _operators(nodes, report), **_fused(nodes, report)} for nodes in report.diagrams],
+        "graphs": [_graph(_operators(nodes, report), report) for nodes in report.diagrams],
     }
     with replacing(path) as file:
         write_page(file, "fusion", lambda page: page.write(json.dumps(data).replace("<", "\\u003c").encode()))
 
 
-def _operators(nodes: Sequence[NodeNote], report: "Report") -> list[dict[str, Any]]:
-    """Only the calls left to PyTorch have a reason."""
+def _operators(nodes: Sequence[NodeNote], report: "Report") -> list[_Operator]:
+    """Leaves out unused inputs, and the calls that only unpack another's results."""
     reasons = {(part, one.location): one.reason for one in report.fallbacks for part in one.operator.split(".")}
+    unpacked = {k: node.operands[0] for k, node in enumerate(nodes) if node.op.startswith("getitem") and node.operands}
+    used = {operand for node in nodes for operand in node.operands}
+    kept = [k for k, node in enumerate(nodes) if k not in unpacked and (k in used or node.operands or node.kernels)]
+    positions = {old: new for new, old in enumerate(kept)}
+    for old, source in unpacked.items():
+        positions[old] = positions[source]
     return [
-        {
-            "op": node.op,
-            "location": node.location,
-            "operands": node.operands,
-            "kernels": node.kernels,
-            "reason": reasons.get((node.op, node.location), "" if node.operands else None),
-        }
-        for node in nodes
+        _Operator(
+            node.op,
+            node.location,
+            list(dict.fromkeys(positions[operand] for operand in node.operands)),
+            node.kernels,
+            reasons.get((node.op, node.location), "" if node.operands else None),
+        )
+        for node in (nodes[k] for k in kept)
     ]
 
 
-def _fused(nodes: Sequence[NodeNote], report: "Report") -> dict[str, Any]:
+def _graph(nodes: Sequence[_Operator], report: "Report") -> dict[str, Any]:
     steps_of: list[Sequence[_Step]] = [node.kernels or [position] for position, node in enumerate(nodes)]
     steps = {step: box for box, step in enumerate(dict.fromkeys(step for some in steps_of for step in some))}
     order: dict[_Step, int] = {kernel.name: position for position, kernel in enumerate(report.kernels)}
@@ -57,4 +73,5 @@ def _fused(nodes: Sequence[NodeNote], report: "Report") -> dict[str, Any]:
     for refusal in report.refusals:
         if refusal.producer in steps and refusal.consumer in steps:
             reasons[refusal.producer, refusal.consumer] = refusal.reason
-    return {"steps": list(steps), "edges": [(steps[a], steps[b], reason) for (a, b), reason in reasons.items()]}
+    edges = [(steps[producer], steps[consumer], reason) for (producer, consumer), reason in reasons.items()]
+    return {"nodes": [dataclasses.asdict(node) for node in nodes], "steps": list(steps), "edges": edges}

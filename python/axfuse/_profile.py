@@ -74,13 +74,17 @@ class Recording:
         if step < self._first_active:
             return ProfilerAction.NONE if step < self._wait else ProfilerAction.WARMUP
         left = 2 if self._active is None else self._first_active + self._active - step
-        return ProfilerAction.RECORD if left > 1 else ProfilerAction.RECORD_AND_SAVE if left == 1 else ProfilerAction.NONE
+        return (
+            ProfilerAction.RECORD if left > 1 else ProfilerAction.RECORD_AND_SAVE if left == 1 else ProfilerAction.NONE
+        )
 
 
 _in_progress: list[Recording] = []
 
 
-def profile(folder: PathLike = "./profiling", *, wait: int = 0, warmup: int = 0, active: int | None = None) -> Recording:
+def profile(
+    folder: PathLike = "./profiling", *, wait: int = 0, warmup: int = 0, active: int | None = None
+) -> Recording:
     """Records a `with` block, and writes `trace_view.json`, `kernel_details.csv`, `op_statistic.csv` and `report.html`.
 
     As in `torch.profiler.schedule`, the first `wait` steps are skipped, the next `warmup` ready the profiler, and the
@@ -91,6 +95,10 @@ def profile(folder: PathLike = "./profiling", *, wait: int = 0, warmup: int = 0,
         if count is not None and count < least:
             raise ValueError(f"{name} is {count} and must be at least {least}")
     path = Path(folder).absolute()
-    if torch.distributed.is_available() and torch.distributed.is_initialized() and torch.distributed.get_world_size() > 1:
+    if (
+        torch.distributed.is_available()
+        and torch.distributed.is_initialized()
+        and torch.distributed.get_world_size() > 1
+    ):
         path /= f"rank{torch.distributed.get_rank()}"
     return Recording(path, wait, warmup, active)

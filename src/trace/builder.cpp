@@ -41,7 +41,8 @@ void Builder::add(std::vector<Event>& list, int64_t start, int64_t end, Event ev
 }
 
 Trace Builder::finish() && {
-  if (unfinished_ > 0) trace.notes.push_back(fmt::format("Left out events that end before they start: {}", unfinished_));
+  if (unfinished_ > 0)
+    trace.notes.push_back(fmt::format("Left out events that end before they start: {}", unfinished_));
   check_total_time(trace);
   link_events(trace, std::move(origins));
   demangle_kernels(trace);

@@ -51,7 +51,8 @@ void link_by_correlation(Trace& trace) {
   for (auto* events : {&trace.kernels, &trace.others}) {
     for (Event& event : *events) {
       const auto found = std::lower_bound(calls.begin(), calls.end(), std::pair(event.correlation, 0));
-      if (event.correlation != none && found != calls.end() && found->first == event.correlation) event.call = found->second;
+      if (event.correlation != none && found != calls.end() && found->first == event.correlation)
+        event.call = found->second;
       if (event.call != none) event.range = trace.calls[event.call].range;
     }
   }
@@ -59,8 +60,7 @@ void link_by_correlation(Trace& trace) {
 
 /// Sets each kernel's `link` to the one of `targets` that is around its origin.
 void link_to_origins(Trace& trace, std::vector<Origin> origins, const std::vector<Event>& targets, int Event::* link) {
-  std::ranges::sort(origins,
-            [](const Origin& a, const Origin& b) { return a.place.start < b.place.start; });
+  std::ranges::sort(origins, [](const Origin& a, const Origin& b) { return a.place.start < b.place.start; });
   RangeSweep sweep(trace, targets);
   std::map<std::pair<int64_t, int>, int> ranges;
   for (const Origin& origin : origins) ranges[{origin.kernel_start, origin.kernel_track}] = sweep.around(origin.place);

@@ -33,8 +33,10 @@ const char* why_foreign(const Source& source) {
   const std::string_view head = source.head;
   if (head.empty()) return "the file is empty";
   if (source.database) return "not a trace: an SQLite database without the tables of nvprof, Nsight Systems or Ascend";
-  if (head.starts_with("<?xml")) return "not a trace: XML, such as a Visual Profiler session; open the file that it names";
-  if (head.starts_with("NVIDIA Tegra Profiler")) return "an Nsight Systems report; run `nsys export --type sqlite` on it";
+  if (head.starts_with("<?xml"))
+    return "not a trace: XML, such as a Visual Profiler session; open the file that it names";
+  if (head.starts_with("NVIDIA Tegra Profiler"))
+    return "an Nsight Systems report; run `nsys export --type sqlite` on it";
   if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF")) return "the text is UTF-16; save it as UTF-8";
   if (head.starts_with("PK\3\4")) return "not a trace: a ZIP archive or a workbook; unpack it, or save it as CSV";
   return "not a trace: neither SQLite, nor JSON events, nor CSV with the columns 'Name' and 'Duration(us)'";
@@ -111,7 +113,8 @@ std::map<int, std::vector<std::string>> files_by_depth(const std::string& folder
     }
   }
   for (auto& [depth, paths] : levels) {
-    std::ranges::sort(paths, [](const std::string& a, const std::string& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
+    std::ranges::sort(paths,
+                      [](const std::string& a, const std::string& b) { return strverscmp(a.c_str(), b.c_str()) < 0; });
   }
   return levels;
 }
@@ -155,7 +158,8 @@ void note_unread(Trace& run, const std::string& folder, const std::map<int, std:
     }
   }
   if (count > most_named) names += fmt::format(" and {} more", count - most_named);
-  if (count > 0) run.notes.push_back("Not read, being no traces, or in another format or a deeper folder: " + as_utf8(names));
+  if (count > 0)
+    run.notes.push_back("Not read, being no traces, or in another format or a deeper folder: " + as_utf8(names));
 }
 
 /// Profilers write one run in several formats and keep raw copies in subfolders. So that no kernel counts twice, only

@@ -2,7 +2,8 @@ const LETTER_WIDTH = 7.3;
 const LINE_HEIGHT = 15;
 const BOX_GAP = 16;
 const LAYER_GAP = 26;
-const MOST_DETOURS = 12;
+const MOST_DETOURS = 24;
+const SMALLEST_SCALE = 0.7;
 
 function wrapped(text, width) {
   const lines = [];
@@ -46,21 +47,18 @@ function routeEdges(boxes, layers) {
   });
 }
 
-/** Puts a layer's boxes as near as they fit to the mean position of their neighbours. */
+/** Orders a layer's boxes by the mean position of their neighbours, and centres them. */
 function spread(layer, neighboursOf) {
   for (const box of layer) {
-    const placed = neighboursOf(box).filter((other) => other.x !== undefined);
-    box.wanted = placed.length ? placed.reduce((sum, other) => sum + other.x, 0) / placed.length : box.x;
+    const neighbours = neighboursOf(box);
+    box.wanted = neighbours.length ? neighbours.reduce((sum, other) => sum + other.x, 0) / neighbours.length : box.x;
   }
-  const known = layer.filter((box) => box.wanted !== undefined);
-  layer.sort((a, b) => (a.wanted ?? 1e9) - (b.wanted ?? 1e9));
-  let edge = known.length ? -Infinity : 0;
+  layer.sort((a, b) => a.wanted - b.wanted);
+  let edge = -layer.reduce((sum, box) => sum + box.width + BOX_GAP, 0) / 2;
   for (const box of layer) {
-    box.x = Math.max(box.wanted ?? -Infinity, edge + box.width / 2);
-    edge = box.x + box.width / 2 + BOX_GAP;
+    box.x = edge + box.width / 2;
+    edge += box.width + BOX_GAP;
   }
-  const drift = known.reduce((sum, box) => sum + box.x - box.wanted, 0) / (known.length || 1);
-  for (const box of layer) box.x -= drift;
 }
 
 function drawBox({ x, y, width, height, lines, title, kind, fill: colour, onclick, hint }) {
@@ -85,14 +83,14 @@ function drawDiagram(boxes) {
   assignLayers(boxes);
   const layers = Array.from({ length: boxes.reduce((most, box) => Math.max(most, box.layer + 1), 0) }, () => []);
   for (const box of boxes) {
-    box.lines = [...(box.title ? [shorten(box.title, 48)] : []), ...wrapped(box.note ?? "", 36)];
+    box.lines = [...(box.title ? [shorten(box.title, 48)] : []), ...wrapped(box.note ?? "", 32)];
     box.width = 16 + LETTER_WIDTH * Math.max(2, ...box.lines.map((line) => line.length));
     box.height = 10 + LINE_HEIGHT * box.lines.length;
     layers[box.layer].push(box);
   }
   const edges = routeEdges(boxes, layers);
   const all = layers.flat();
-  for (const box of all) box.below = [];
+  for (const box of all) Object.assign(box, { x: 0, below: [] });
   for (const box of all) box.above.forEach((source) => source.below.push(box));
   for (let round = 0; round < 3; round++) {
     for (const layer of layers) spread(layer, (box) => box.above);
@@ -107,6 +105,8 @@ function drawDiagram(boxes) {
   }
   const left = all.reduce((least, box) => Math.min(least, box.x - box.width / 2), Infinity) - 4;
   const width = all.reduce((most, box) => Math.max(most, box.x + box.width / 2), -Infinity) + 4 - left;
-  const drawing = boxes.length ? svg("svg", { width, height: y, viewBox: `${left} 0 ${width} ${y}` }, edges.map(drawEdge), boxes.map(drawBox)) : "";
-  return html("div", { class: "diagram" }, drawing);
+  const frame = { viewBox: `${left} 0 ${width} ${y}`, style: `width: clamp(${SMALLEST_SCALE * width}px, 100%, ${width}px)` };
+  const diagram = html("div", { class: "diagram" }, boxes.length ? svg("svg", frame, edges.map(drawEdge), boxes.map(drawBox)) : "");
+  requestAnimationFrame(() => (diagram.scrollLeft = (diagram.scrollWidth - diagram.clientWidth) / 2));
+  return diagram;
 }

@@ -58,7 +58,12 @@ def summary_text(summary: _Row, top: int) -> str:
         lines.append(f"Unpaired markers: {summary['unpaired_marker_count']}")
     lines += [f"Note: {printable(note)}" for note in summary["notes"]]
 
-    times = {"share": _cell("share", ".1%"), "total": _time("total_ns"), "calls": _cell("count"), "mean": _time("mean_ns")}
+    times = {
+        "share": _cell("share", ".1%"),
+        "total": _time("total_ns"),
+        "calls": _cell("count"),
+        "mean": _time("mean_ns"),
+    }
     pipes = {"memory": _cell("memory_share", ".0%"), "compute": _cell("compute_share", ".0%"), "bound": _cell("bound")}
     if len(summary["ranks"]) > 1:
         ranks = {"kernels": _cell("kernel_count"), "total": _time("kernel_total_ns"), "rank": _cell("rank")}

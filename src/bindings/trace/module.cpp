@@ -55,7 +55,8 @@ void bind_error(nb::module_& module) {
 
 void bind_event_work(nb::class_<SharedEvent>& type) {
   for (const DetailText& text : detail_texts) {
-    type.def_prop_ro(text.key, [member = text.member](const SharedEvent& self) { return self.trace->texts[self.detail().*member]; });
+    type.def_prop_ro(
+        text.key, [member = text.member](const SharedEvent& self) { return self.trace->texts[self.detail().*member]; });
   }
   for (const auto& [name, pipe] : {std::pair("memory_share", &Usage::memory), {"compute_share", &Usage::compute}}) {
     type.def_prop_ro(name, [pipe = pipe](const SharedEvent& self) {
@@ -68,7 +69,8 @@ void bind_event_work(nb::class_<SharedEvent>& type) {
       .def_prop_ro("bound",
                    [](const SharedEvent& self) {
                      const auto usage = usage_of(*self.trace, *self.event);
-                     return usage ? std::optional(verdict(*usage, static_cast<double>(self.event->duration))) : std::nullopt;
+                     return usage ? std::optional(verdict(*usage, static_cast<double>(self.event->duration)))
+                                  : std::nullopt;
                    })
       .def_prop_ro("counters", [](const SharedEvent& self) {
         std::map<std::string, double> counters;
@@ -92,7 +94,8 @@ void bind_event(nb::module_& module) {
       .def_prop_ro("rank", [](Self self) { return id_or_none(self.track().rank); })
       .def_prop_ro("call", [](Self self) { return self.linked(self.trace->calls, self.event->call); })
       .def_prop_ro("host_range", [](Self self) { return self.linked(self.trace->host_ranges, self.event->range); })
-      .def("__eq__", [](Self self, Self other) { return self.event == other.event; }, nb::is_operator())
+      .def(
+          "__eq__", [](Self self, Self other) { return self.event == other.event; }, nb::is_operator())
       .def("__hash__", [](Self self) { return reinterpret_cast<intptr_t>(self.event); })
       .def("__repr__", [](Self self) {
         return nb::str("Event({!r}, start_ns={}, duration_ns={})")
@@ -117,12 +120,19 @@ void bind_trace(nb::module_& module) {
   using Self = const SharedTrace&;
   nb::class_<SharedTrace> type(module, "Run");
   type.def_prop_ro("format", [](Self self) { return self.trace->format; })
-      .def_prop_ro("files", [](Self self) { return std::vector<std::filesystem::path>(self.trace->files.begin(), self.trace->files.end()); })
+      .def_prop_ro("files",
+                   [](Self self) {
+                     return std::vector<std::filesystem::path>(self.trace->files.begin(), self.trace->files.end());
+                   })
       .def_prop_ro("notes", [](Self self) { return self.trace->notes; })
       .def_prop_ro("unpaired_markers", [](Self self) { return self.trace->unpaired_markers; })
-      .def("write_difference", [](Self self, Self after, nb::handle file) { write_difference(*self.trace, *after.trace, sink_into(file)); });
-  for (const auto& [name, list] : {std::pair("kernels", &Trace::kernels), {"host_ranges", &Trace::host_ranges},
-                                   {"calls", &Trace::calls}, {"other_events", &Trace::others}}) {
+      .def("write_difference", [](Self self, Self after, nb::handle file) {
+        write_difference(*self.trace, *after.trace, sink_into(file));
+      });
+  for (const auto& [name, list] : {std::pair("kernels", &Trace::kernels),
+                                   {"host_ranges", &Trace::host_ranges},
+                                   {"calls", &Trace::calls},
+                                   {"other_events", &Trace::others}}) {
     type.def(name, [list = list](Self self) {
       nb::list events;
       for (const Event& event : (*self.trace).*list) events.append(SharedEvent{self.trace, &event});
@@ -153,7 +163,9 @@ SharedTrace load_recording(const std::filesystem::path& path, const nb::iterable
   std::vector<LoggedLaunch> launches;
   for (const nb::handle entry : log) {
     LoggedLaunch& launch = launches.emplace_back();
-    const auto read = [&]<typename Value>(const char* name, Value& target) { target = nb::cast<Value>(entry.attr(name)); };
+    const auto read = [&]<typename Value>(const char* name, Value& target) {
+      target = nb::cast<Value>(entry.attr(name));
+    };
     read("name", launch.name);
     read("thread", launch.thread);
     read("operators", launch.operators);

@@ -56,8 +56,8 @@ class ChainFinder {
   /// The operator behind an event, by its type or by the range that launched it.
   [[nodiscard]] Text operator_of(const Event& event) const {
     const Text type = trace_.detail_of(event).type;
-    if (type != Text::empty || trace_.kernels.empty() || event.range == none) return type;
-    return trace_.host_ranges[event.range].name;
+    if (trace_.kernels.empty()) return event.name;
+    return type != Text::empty || event.range == none ? type : trace_.host_ranges[event.range].name;
   }
 
   int label_if_fusible(const Event& event) {
@@ -71,8 +71,12 @@ class ChainFinder {
     const bool is_type = source == trace_.detail_of(event).type;
     const std::string_view op = is_type || (!mentions(named, " ") && classify(named) != Work::unknown) ? named : "";
     const std::string_view name = trace_.texts[event.name];
-    const auto excludes = [](Work work) { return work == Work::product || work == Work::library || work == Work::fused; };
-    if (excludes(classify(name)) || excludes(classify(op)) || (classify(op) == Work::unknown && classify(name) == Work::unknown)) return none;
+    const auto excludes = [](Work work) {
+      return work == Work::product || work == Work::library || work == Work::fused;
+    };
+    if (excludes(classify(name)) || excludes(classify(op)) ||
+        (classify(op) == Work::unknown && classify(name) == Work::unknown))
+      return none;
     return entry->second = static_cast<int>(labels_.add(op.empty() ? bare_kernel_name(name) : op));
   }
 

@@ -33,7 +33,9 @@ Difference difference(const Trace& before, const Trace& after) {
   std::map<std::string_view, Change> changes;
   for (const auto& [trace, side] : {std::pair(&before, &Change::before), std::pair(&after, &Change::after)}) {
     const std::vector<Event> work = work_of(*trace);
-    if (work.empty()) refuse("{}: it has no kernels or operators to compare", trace->files.empty() ? "the recording" : trace->files.front());
+    if (work.empty())
+      refuse("{}: it has no kernels or operators to compare",
+             trace->files.empty() ? "the recording" : trace->files.front());
     result.total.*side = {1, total_time(work)};
     for (const Statistic& statistic : statistics(*trace, work)) {
       Change::Side& sum = changes[lasting_name(trace->texts[statistic.longest.name])].*side;

@@ -11,9 +11,20 @@ namespace {
 
 /// Under the names of Kineto and of Ascend, in lower case. Zero for what is no tensor.
 int element_bytes(std::string_view type) {
-  constexpr std::pair<std::string_view, int> sizes[] = {
-      {"complex<double>", 16}, {"complex128", 16}, {"complex", 8}, {"double", 8}, {"long", 8}, {"64", 8}, {"16", 2},
-      {"half", 2},             {"short", 2},       {"8", 1},       {"bool", 1},   {"char", 1}, {"float", 4}, {"int", 4}};
+  constexpr std::pair<std::string_view, int> sizes[] = {{"complex<double>", 16},
+                                                        {"complex128", 16},
+                                                        {"complex", 8},
+                                                        {"double", 8},
+                                                        {"long", 8},
+                                                        {"64", 8},
+                                                        {"16", 2},
+                                                        {"half", 2},
+                                                        {"short", 2},
+                                                        {"8", 1},
+                                                        {"bool", 1},
+                                                        {"char", 1},
+                                                        {"float", 4},
+                                                        {"int", 4}};
   for (const auto& [part, bytes] : sizes) {
     if (mentions(type, part)) return bytes;
   }
@@ -95,7 +106,8 @@ void estimate_work(Trace& trace) {
     const auto [kind, added] = kinds.try_emplace(detail.type);
     if (added) kind->second = classify(trace.texts[detail.type]);
     // The others read an unknown part of their inputs, or do an unknown amount with each element.
-    constexpr Work predictable[] = {Work::elementwise, Work::overwrite, Work::reduction, Work::normalization, Work::product};
+    constexpr Work predictable[] = {Work::elementwise, Work::overwrite, Work::reduction, Work::normalization,
+                                    Work::product};
     if (std::ranges::count(predictable, kind->second) == 0) continue;
     const Effort effort = effort_of(trace.texts, detail, kind->second);
     if (!std::isfinite(effort.bytes + effort.operations)) continue;

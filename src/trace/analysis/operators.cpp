@@ -10,7 +10,8 @@ namespace {
 constexpr std::string_view idle_operators =
     " _local_scalar_dense _reshape_alias _unsafe_view alias as_strided broadcast_tensors broadcast_to chunk contiguous "
     "detach diagonal empty empty_like empty_strided expand expand_as flatten is_nonzero item lift_fresh movedim mT "
-    "narrow new_empty new_empty_strided numpy_T permute record_stream reshape reshape_as resize resolve_conj resolve_neg "
+    "narrow new_empty new_empty_strided numpy_T permute record_stream reshape reshape_as resize resolve_conj "
+    "resolve_neg "
     "result_type select set slice split split_with_sizes squeeze t to transpose type_as unbind unflatten unfold "
     "unsafe_chunk unsafe_split unsqueeze view view_as view_as_complex view_as_real ";
 
@@ -25,17 +26,21 @@ struct Vocabulary {
 /// The first that matches counts, since a kernel's name also holds those of its helpers and arguments.
 constexpr Vocabulary vocabularies[] = {
     {Work::fused, "autofuse nvfuser", " triton fused fusion "},
-    {Work::library, "nccl hccl hcom allreduce allgather reducescatter attention convolution conv1d conv2d conv3d winograd",
+    {Work::library,
+     "nccl hccl hcom allreduce allgather reducescatter attention convolution conv1d conv2d conv3d winograd",
      " conv c10d dgrad wgrad fprop fmha flash fft lstm rnn sort topk nonzero unique "},
     {Work::product, "gemm gemv matmul nvjet", " mm bmm addmm baddbmm linear mv addmv dot einsum "},
     {Work::normalization, "softmax layernorm batchnorm groupnorm rmsnorm instancenorm", " bn "},
     {Work::movement, "transdata tensormove embedding",
-     " gather scatter index cat concat stack transpose slice strided pad tile repeat flip roll broadcast split pool pool2d "},
+     " gather scatter index cat concat stack transpose slice strided pad tile repeat flip roll broadcast split pool "
+     "pool2d "},
     {Work::reduction, "argmax argmin", " reduce sum mean amax amin max min prod var std norm any all loss logsumexp "},
     {Work::overwrite, "memset", " copy fill zero zeros ones full "},
     {Work::elementwise, "elementwise pointwise dropout",
-     " abs adam add addcdiv addcmul adds and bitwise cast ceil clamp clip clone cos div elu eq equal erf exp expm1 floor fmod ge "
-     "gelu greater gt hardsigmoid hardswish hardtanh isinf isnan le lerp less log log1p log2 logical lt maximum minimum "
+     " abs adam add addcdiv addcmul adds and bitwise cast ceil clamp clip clone cos div elu eq equal erf exp expm1 "
+     "floor fmod ge "
+     "gelu greater gt hardsigmoid hardswish hardtanh isinf isnan le lerp less log log1p log2 logical lt maximum "
+     "minimum "
      "mish mul muls ne neg not or pow reciprocal relu remainder round rsqrt rsub select sigmoid sign silu sin softplus "
      "sqrt square sub swish tanh threshold tril triu where "},
 };
@@ -99,7 +104,8 @@ std::vector<int> working_ranges(const Trace& trace) {
   const std::vector<Event>& ranges = trace.host_ranges;
   std::vector<bool> holds_fused(ranges.size());
   for (size_t k = ranges.size(); k-- > 0;) {
-    if (ranges[k].range != none && (holds_fused[k] || role_of(ranges[k]) == Role::fused)) holds_fused[ranges[k].range] = true;
+    if (ranges[k].range != none && (holds_fused[k] || role_of(ranges[k]) == Role::fused))
+      holds_fused[ranges[k].range] = true;
   }
   std::vector<int> working;
   std::vector<bool> counted(ranges.size());

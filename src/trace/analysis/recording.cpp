@@ -42,7 +42,8 @@ void attach_launches(Trace& trace, const std::vector<LoggedLaunch>& launches) {
     const Detail detail = detail_of_launch(*queue->second.front(), trace.texts);
     queue->second.pop_front();
     const auto [entry, added] = known.try_emplace(
-        {range.name, detail.locations, detail.input_shapes, detail.output_shapes, detail.bytes, detail.operations}, none);
+        {range.name, detail.locations, detail.input_shapes, detail.output_shapes, detail.bytes, detail.operations},
+        none);
     if (added) entry->second = trace.add(detail);
     range.detail = entry->second;
   }

@@ -17,7 +17,8 @@ double peak_bandwidth(const Peaks& peaks, double bytes) {
   if (above == peaks.bandwidths.begin()) return above->second;
   const auto below = std::prev(above);
   if (above == peaks.bandwidths.end()) return below->second;
-  return std::lerp(below->second, above->second, std::log(bytes / below->first) / std::log(above->first / below->first));
+  return std::lerp(below->second, above->second,
+                   std::log(bytes / below->first) / std::log(above->first / below->first));
 }
 
 }  // namespace
@@ -34,18 +35,19 @@ std::optional<Usage> usage_of(const Trace& trace, const Event& event) {
   if (usage.memory + usage.compute + usage.scalar > 0) return usage;
 
   const Peaks& peaks = trace.peaks;
-  if (peaks.bandwidths.empty() || peaks.operations_per_second <= 0 || detail.bytes <= 0 || event.duration == 0) return {};
+  if (peaks.bandwidths.empty() || peaks.operations_per_second <= 0 || detail.bytes <= 0 || event.duration == 0)
+    return {};
   const double seconds = static_cast<double>(event.duration) * 1e-9;
   return Usage{.memory = detail.bytes / seconds / peak_bandwidth(peaks, detail.bytes),
                .compute = detail.operations / seconds / peaks.operations_per_second};
 }
 
 std::string_view verdict(const Usage& usage, double nanoseconds) {
-  // A long kernel with idle pipes waits for something too, such as scattered loads, but not for its own launch.
-  constexpr double idle_share = 0.25;
-  constexpr double short_nanoseconds = 50'000;
+  // Scattered loads or long dependencies can hold a pipe to a small part of its peak. Far below it, or in a short
+  // kernel, the time goes to launching, waking threads and page faults.
+  const double idle_share = nanoseconds < 50'000 ? 0.25 : 0.05;
   const double busiest = std::max(usage.memory, usage.compute);
-  if (usage.scalar > busiest || (busiest < idle_share && nanoseconds < short_nanoseconds)) return "overhead";
+  if (usage.scalar > busiest || busiest < idle_share) return "overhead";
   return usage.memory >= usage.compute ? "memory" : "compute";
 }
 

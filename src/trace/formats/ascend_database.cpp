@@ -22,13 +22,14 @@ class AscendDatabaseReader {
     database_.scan("CANN_API", {"startNs", "endNs", "globalTid", "connectionId?", "name"}, [&](const Row& row) {
       add(trace_.calls, row, {.correlation = row.integer_or(3, none), .name = strings_(row, 4), .track = thread(row)});
     });
-    database_.scan("COMMUNICATION_OP", {"startNs", "endNs", "opName", "connectionId?", "deviceId?"}, [&](const Row& row) {
-      add(trace_.others, row,
-          {.correlation = row.integer_or(3, none),
-           .name = strings_(row, 2),
-           .category = builder_.text("communication"),
-           .track = builder_.device_stream("NPU", row.integer_or(4, device_), none)});
-    });
+    database_.scan("COMMUNICATION_OP", {"startNs", "endNs", "opName", "connectionId?", "deviceId?"},
+                   [&](const Row& row) {
+                     add(trace_.others, row,
+                         {.correlation = row.integer_or(3, none),
+                          .name = strings_(row, 2),
+                          .category = builder_.text("communication"),
+                          .track = builder_.device_stream("NPU", row.integer_or(4, device_), none)});
+                   });
     database_.scan("RANK_DEVICE_MAP", {"rankId"}, [&](const Row& row) {
       const int rank = static_cast<int>(row.integer_or(0, none));
       for (Track& track : trace_.tracks) track.rank = std::max(rank, none);
@@ -50,7 +51,9 @@ class AscendDatabaseReader {
                    {"globalTaskId", "name", "opType?", "taskType?", "inputShapes?", "inputDataTypes?", "outputShapes?",
                     "outputDataTypes?"},
                    [&](const Row& row) {
-                     const auto text = [&](int k) { return builder_.text(ascend_text(trace_.texts[strings_(row, k)])); };
+                     const auto text = [&](int k) {
+                       return builder_.text(ascend_text(trace_.texts[strings_(row, k)]));
+                     };
                      const int detail = trace_.add(Detail{.type = text(2),
                                                           .core = text(3),
                                                           .input_shapes = text(4),
@@ -71,19 +74,20 @@ class AscendDatabaseReader {
     constexpr int64_t operator_type = 50001;
     constexpr int64_t queue_type = 50002;
     std::unordered_map<int64_t, Event> operator_of_list;
-    database_.scan("PYTORCH_API", {"startNs", "endNs", "globalTid", "connectionId?", "name", "type?"}, [&](const Row& row) {
-      Event event{.name = strings_(row, 4), .track = thread(row)};
-      const int64_t type = row.integer_or(5, operator_type);
-      if (type != operator_type) {
-        event.category = builder_.text(type == queue_type ? "queue" : "python_function");
-        return add(trace_.others, row, event);
-      }
-      const size_t position = trace_.host_ranges.size();
-      add(trace_.host_ranges, row, event);
-      if (position < trace_.host_ranges.size() && !row.is_null(3)) {
-        operator_of_list[row.integer(3)] = trace_.host_ranges.back();
-      }
-    });
+    database_.scan("PYTORCH_API", {"startNs", "endNs", "globalTid", "connectionId?", "name", "type?"},
+                   [&](const Row& row) {
+                     Event event{.name = strings_(row, 4), .track = thread(row)};
+                     const int64_t type = row.integer_or(5, operator_type);
+                     if (type != operator_type) {
+                       event.category = builder_.text(type == queue_type ? "queue" : "python_function");
+                       return add(trace_.others, row, event);
+                     }
+                     const size_t position = trace_.host_ranges.size();
+                     add(trace_.host_ranges, row, event);
+                     if (position < trace_.host_ranges.size() && !row.is_null(3)) {
+                       operator_of_list[row.integer(3)] = trace_.host_ranges.back();
+                     }
+                   });
     // An operator's `connectionId` names a list of its tasks' connections.
     database_.scan("CONNECTION_IDS", {"id", "connectionId"}, [&](const Row& row) {
       const auto found = operator_of_list.find(row.integer(0));

@@ -9,7 +9,8 @@ namespace {
 
 /// The hardware's other tasks are copies, events and steps of communication.
 bool is_kernel_task(std::string_view type) {
-  constexpr std::string_view types[] = {"AI_CORE", "AI_VECTOR_CORE", "AI_CPU", "MIX_AIC", "MIX_AIV", "DSA_SQE", "Other"};
+  constexpr std::string_view types[] = {"AI_CORE", "AI_VECTOR_CORE", "AI_CPU", "MIX_AIC",
+                                        "MIX_AIV", "DSA_SQE",        "Other"};
   return type.starts_with("KERNEL_") || std::ranges::count(types, type) > 0;
 }
 

@@ -45,10 +45,9 @@ class ChromeReader {
 
   void read(InputFile file) {
     const std::string rest = read_json_events(file, [&](const JsonEvent& event) { take(event); });
-    const bool is_bare = !mentions(rest, "{");
-    if (is_bare && !saw_event_) throw ForeignFile("not a trace: a JSON array that holds no trace events");
-    if (is_bare && !trimmed(rest).ends_with("[]")) refuse("text follows the JSON array");
-    const JsonObject envelope(std::string_view(rest).substr(is_bare ? 0 : rest.find('{')));
+    const JsonObject envelope(rest);
+    if (envelope.members.empty() && !saw_event_)
+      throw ForeignFile("not a trace: a JSON array that holds no trace events");
 
     for (const auto& [track, open] : open_) trace_.unpaired_markers += std::ssize(open);
     const std::vector<std::string> processes = name_tracks(JsonObject(envelope["distributedInfo"])["rank"]);
@@ -123,7 +122,9 @@ class ChromeReader {
   void take_flow(const JsonEvent& event) {
     const bool from_call = event.category == "HostToDevice";
     if (!from_call && event.category != "async_npu" && event.category != "origin") return;
-    Origin& flow = (from_call ? call_flows_ : range_flows_).try_emplace(std::string(event.id), Origin{.kernel_track = none}).first->second;
+    Origin& flow = (from_call ? call_flows_ : range_flows_)
+                       .try_emplace(std::string(event.id), Origin{.kernel_track = none})
+                       .first->second;
     const int64_t time = add_times(event_time(event, "ts", event.time), 0);
     if (event.phase == "s") {
       flow.place = {.start = time, .track = track_of(event)};

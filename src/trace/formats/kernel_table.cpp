@@ -95,8 +95,9 @@ class KernelTableReader {
     for (int column = 0; column < std::ssize(header_.row.cells); ++column) {
       const std::string heading = lower_case(header_.row.cells[column]);
       const auto holds_text = [&](const auto& text) { return text.second == column; };
-      const bool known = std::ranges::any_of(texts_, holds_text) ||
-                         std::ranges::count(std::array{name_, start_.column, duration_.column, device_, stream_}, column) > 0;
+      const bool known =
+          std::ranges::any_of(texts_, holds_text) ||
+          std::ranges::count(std::array{name_, start_.column, duration_.column, device_, stream_}, column) > 0;
       if (mentions(heading, "_") && !known) counters_.emplace_back(builder.text(heading), column);
     }
   }
@@ -108,7 +109,8 @@ class KernelTableReader {
       add(row);
       return true;
     });
-    if (start_.column == none) builder_.trace.notes.emplace_back("It has no start times, so kernels are laid end to end");
+    if (start_.column == none)
+      builder_.trace.notes.emplace_back("It has no start times, so kernels are laid end to end");
     if (starts_rounded_) {
       builder_.trace.notes.emplace_back("Start times are in scientific notation: a spreadsheet may have rounded them");
     }
@@ -151,13 +153,17 @@ class KernelTableReader {
   [[nodiscard]] std::string number_text(const CsvRow& row, int column) const {
     const std::string_view text = cell(row, column);
     if (!decimal_mark_ && is_ambiguous_number(text)) {
-      refuse("row {}: {} is ambiguous, as nothing shows whether its mark is decimal or groups thousands; save the file "
-             "with commas between cells and decimal points", row.number, excerpt(text));
+      refuse(
+          "row {}: {} is ambiguous, as nothing shows whether its mark is decimal or groups thousands; save the file "
+          "with commas between cells and decimal points",
+          row.number, excerpt(text));
     }
     return plain_number(text, decimal_mark_.value_or('.'));
   }
 
-  [[nodiscard]] double real(const CsvRow& row, int column) const { return parse_real(number_text(row, column)).value_or(0); }
+  [[nodiscard]] double real(const CsvRow& row, int column) const {
+    return parse_real(number_text(row, column)).value_or(0);
+  }
 
   [[nodiscard]] int64_t time(const CsvRow& row, TimeColumn time) const {
     if (const auto value = parse_scaled(number_text(row, time.column), time.power)) return *value;

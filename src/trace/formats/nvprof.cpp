@@ -78,23 +78,24 @@ class NvprofReader {
 
   std::vector<Marker> read_markers() {
     std::vector<Marker> markers;
-    database_.scan("CUPTI_ACTIVITY_KIND_MARKER", {"id", "timestamp", "name", "flags?", "objectId?"}, [&](const Row& row) {
-      const bool named = row.integer_or(2, 0) != 0;
-      const int64_t flags = row.integer_or(3, 0);
-      Marker::Kind kind = named ? Marker::start : Marker::end;
-      for (const Marker::Kind flag : {Marker::instant, Marker::end, Marker::start}) {
-        if ((flags & flag) != 0) kind = flag;
-      }
-      // A range belongs to the thread that started it.
-      const int track = kind == Marker::start ? thread_of(row.bytes(4)) : none;
-      markers.push_back({row.integer(0), row.integer(1), named ? strings_(row, 2) : Text::empty, track, kind});
-    });
+    database_.scan(
+        "CUPTI_ACTIVITY_KIND_MARKER", {"id", "timestamp", "name", "flags?", "objectId?"}, [&](const Row& row) {
+          const bool named = row.integer_or(2, 0) != 0;
+          const int64_t flags = row.integer_or(3, 0);
+          Marker::Kind kind = named ? Marker::start : Marker::end;
+          for (const Marker::Kind flag : {Marker::instant, Marker::end, Marker::start}) {
+            if ((flags & flag) != 0) kind = flag;
+          }
+          // A range belongs to the thread that started it.
+          const int track = kind == Marker::start ? thread_of(row.bytes(4)) : none;
+          markers.push_back({row.integer(0), row.integer(1), named ? strings_(row, 2) : Text::empty, track, kind});
+        });
     return markers;
   }
 
   void pair_markers(std::vector<Marker> markers) {
-    std::ranges::stable_sort(markers,
-                     [](const Marker& a, const Marker& b) { return std::pair(a.id, a.kind) < std::pair(b.id, b.kind); });
+    std::ranges::stable_sort(
+        markers, [](const Marker& a, const Marker& b) { return std::pair(a.id, a.kind) < std::pair(b.id, b.kind); });
     int64_t pairs = 0;
     for (size_t k = 1; k < markers.size(); ++k) {
       const Marker& first = markers[k - 1];

@@ -23,7 +23,8 @@ std::optional<std::string> read_with_mark(std::string_view cell, char mark) {
     plain += group;
     cell.remove_prefix(group.size());
     if (!first && group.size() != 3) return {};
-    const auto separator = std::ranges::find_if(separators, [&](std::string_view one) { return cell.starts_with(one); });
+    const auto separator =
+        std::ranges::find_if(separators, [&](std::string_view one) { return cell.starts_with(one); });
     if (separator == separators.end()) break;
     if (first && (group.empty() || group.size() > 3 || group.front() == '0')) return {};
     cell.remove_prefix(separator->size());

@@ -101,7 +101,8 @@ void Database::scan(std::string_view table, std::initializer_list<std::string_vi
 
 StringTable::StringTable(const Database& database, std::string_view table, std::string_view id_column, Texts& texts)
     : texts_(texts) {
-  database.scan(table, {id_column, "value"}, [&](const Row& row) { strings_[row.integer(0)] = texts.add(row.bytes(1)); });
+  database.scan(table, {id_column, "value"},
+                [&](const Row& row) { strings_[row.integer(0)] = texts.add(row.bytes(1)); });
 }
 
 Text StringTable::operator()(const Row& row, int column) const {

@@ -23,6 +23,7 @@ bool JsonCutter::next(JsonPiece& piece) {
     if (has_events) return true;
   }
   check_end();
+  if (envelope_.starts_with(byte_order_mark)) envelope_.erase(0, byte_order_mark.size());
   return false;
 }
 
@@ -35,8 +36,10 @@ bool JsonCutter::cut(JsonPiece& piece, size_t size, size_t fresh) {
   size_t kept = 0;   // outside the events, what the envelope already has
   scanner_.scan(all.substr(fresh), [&](size_t position) {
     const size_t k = fresh + position;
+    if (depth_ == 0 && std::exchange(opened_, true)) refuse_ending();
     if (letters[k] == '{' || letters[k] == '[') {
-      if (++depth_ > limits::json_depth) refuse("the JSON nests deeper than the limit of {} levels", limits::json_depth);
+      if (++depth_ > limits::json_depth)
+        refuse("the JSON nests deeper than the limit of {} levels", limits::json_depth);
       if (place_ != Place::before_events || depth_ > 2 || letters[k] != '[') return;
       envelope_ += all.substr(kept, k - kept);
       kept = k;
@@ -50,8 +53,6 @@ bool JsonCutter::cut(JsonPiece& piece, size_t size, size_t fresh) {
       if (depth_ == events_depth_) return;
       place_ = Place::after_events;
       last = kept = k;
-    } else if (depth_ < 0) {
-      refuse("the JSON is malformed: it closes a bracket that it did not open");
     }
   });
 
@@ -90,7 +91,14 @@ void JsonCutter::check_limits() const {
 
 void JsonCutter::check_end() const {
   if (depth_ > 0) refuse("the file is truncated: its JSON stops after {} bytes", offset_);
+  const std::string_view document = trimmed(envelope_);
+  if (place_ == Place::before_events || !(document.ends_with(']') || document.ends_with('}'))) refuse_ending();
+}
+
+/// For when the document has ended.
+void JsonCutter::refuse_ending() const {
   if (place_ == Place::before_events) throw ForeignFile("not a trace: JSON with no \"traceEvents\"");
+  refuse("more text follows the end of the JSON");
 }
 
 }  // namespace axfuse::trace

@@ -38,11 +38,13 @@ class JsonCutter {
   [[nodiscard]] bool opens_events(std::string_view before) const;
   void check_limits() const;
   void check_end() const;
+  [[noreturn]] void refuse_ending() const;
 
   InputFile& file_;
   size_t piece_bytes_;
   BracketScanner scanner_;
   Place place_ = Place::before_events;
+  bool opened_ = false;
   int depth_ = 0;
   int events_depth_ = 0;
   int64_t offset_ = 0;

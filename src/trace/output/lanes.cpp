@@ -11,8 +11,8 @@ namespace {
 constexpr size_t most_lanes = 32;
 
 void spread_over_lanes(int track, std::vector<Lane::Entry> entries, std::vector<Lane>& lanes) {
-  std::ranges::stable_sort(entries,
-                   [](const Lane::Entry& a, const Lane::Entry& b) { return starts_before(*a.event, *b.event); });
+  std::ranges::stable_sort(
+      entries, [](const Lane::Entry& a, const Lane::Entry& b) { return starts_before(*a.event, *b.event); });
   const size_t first = lanes.size();
   std::vector<std::vector<int64_t>> open_ends;
   for (Lane::Entry entry : entries) {

@@ -69,7 +69,9 @@ void write_peaks(JsonWriter& json, const Trace& trace) {
 void write_summary_members(JsonWriter& json, const Trace& trace) {
   const auto [first, last] = extent(trace);
   json.field("format", trace.format);
-  json.key("files").array([&] { for (const std::string& file : trace.files) json.value(as_utf8(file)); });
+  json.key("files").array([&] {
+    for (const std::string& file : trace.files) json.value(as_utf8(file));
+  });
   json.field("kernel_count", int64_t{std::ssize(trace.kernels)});
   json.field("kernel_total_ns", total_time(trace.kernels));
   json.field("host_range_count", int64_t{std::ssize(trace.host_ranges)});

@@ -70,7 +70,8 @@ class PerfettoWriter {
     };
     const std::string rank = fmt::format("rank {}: ", track.rank);
     const bool shows_rank = track.rank != none && !track.process.starts_with(rank);
-    if (lane == 0 || process_of_[lane] != process_of_[lane - 1]) write_name("process_name", (shows_rank ? rank : "") + track.process);
+    if (lane == 0 || process_of_[lane] != process_of_[lane - 1])
+      write_name("process_name", (shows_rank ? rank : "") + track.process);
     const int number = lanes_[lane].number;
     write_name("thread_name", number == 0 ? track.thread : fmt::format("{} ({})", track.thread, number + 1));
   }

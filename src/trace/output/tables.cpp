@@ -33,7 +33,9 @@ class CsvWriter {
   void time(std::string_view heading, int64_t nanoseconds) { add(heading, Microseconds{nanoseconds}.text()); }
 
   /// An unknown one leaves its cell empty.
-  void number(std::string_view heading, std::optional<double> value) { add(heading, value ? fmt::to_string(*value) : ""); }
+  void number(std::string_view heading, std::optional<double> value) {
+    add(heading, value ? fmt::to_string(*value) : "");
+  }
   void percent(std::string_view heading, std::optional<double> share) {
     add(heading, share ? fmt::format("{:.2f}", 100 * *share) : "");
   }
@@ -48,7 +50,9 @@ class CsvWriter {
     return result;
   }
 
-  void add(std::string_view heading, const std::string& cell) { text_.append(in_headings_ ? quoted(heading) : cell) += ','; }
+  void add(std::string_view heading, const std::string& cell) {
+    text_.append(in_headings_ ? quoted(heading) : cell) += ',';
+  }
 
   void end_row() {
     text_.back() = '\n';
@@ -63,7 +67,9 @@ class CsvWriter {
 };
 
 std::optional<double> if_positive(double value) { return value > 0 ? std::optional(value) : std::nullopt; }
-std::optional<double> if_known(int64_t id) { return id != none ? std::optional(static_cast<double>(id)) : std::nullopt; }
+std::optional<double> if_known(int64_t id) {
+  return id != none ? std::optional(static_cast<double>(id)) : std::nullopt;
+}
 
 void add_work_cells(CsvWriter& csv, const Trace& trace, const Statistic& statistic) {
   for (const DetailText& text : detail_texts) {
