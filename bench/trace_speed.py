@@ -36,7 +36,8 @@ STEP = """
     "ts": {start}.125, "dur": 18.250,
     "args": {{
       "External id": {k},"Record function id": 0, "Concrete Inputs": ["", "", "1"], "Input type": ["float", "float", \
-"Scalar"], "Input Strides": [[{size}, 1], [{size}, 1], []], "Input Dims": [[64, {size}], [64, {size}], []], "Ev Idx": {k}
+"Scalar"], "Input Strides": [[{size}, 1], [{size}, 1], []], \
+"Input Dims": [[64, {size}], [64, {size}], []], "Ev Idx": {k}
     }}
   }},
   {{

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "trace/error.h"
+#include "trace/formats/ascend.h"
 #include "trace/formats/formats.h"
 
 namespace axfuse::trace {
@@ -42,16 +43,16 @@ const char* why_foreign(const Source& source) {
   return "not a trace: neither SQLite, nor JSON events, nor CSV with the columns 'Name' and 'Duration(us)'";
 }
 
-size_t format_of(const Source& source) {
-  for (size_t k = 0; k < formats.size(); ++k) {
-    if (formats[k]->recognises(source)) return k;
+const Format* format_of(const Source& source) {
+  for (const Format* format : formats) {
+    if (format->recognises(source)) return format;
   }
   throw ForeignFile(why_foreign(source));
 }
 
 Trace read_file(const std::string& path, const ReadProgress& progress) {
   const Source source = open_source(path, progress);
-  const Format& format = *formats[format_of(source)];
+  const Format& format = *format_of(source);
   Builder builder;
   builder.trace.format = format.name;
   builder.trace.files = {path};
@@ -119,8 +120,8 @@ std::map<int, std::vector<std::string>> files_by_depth(const std::string& folder
   return levels;
 }
 
-std::map<size_t, std::vector<std::string>> files_by_format(const std::vector<std::string>& paths) {
-  std::map<size_t, std::vector<std::string>> groups;
+std::map<const Format*, std::vector<std::string>> files_by_format(const std::vector<std::string>& paths) {
+  std::map<const Format*, std::vector<std::string>> groups;
   for (const std::string& path : paths) {
     const bool has_unpacked_twin = path.ends_with(".gz") && fs::exists(path.substr(0, path.size() - 3));
     try {
@@ -132,13 +133,21 @@ std::map<size_t, std::vector<std::string>> files_by_format(const std::vector<std
   return groups;
 }
 
-Trace read_ranks(const std::vector<std::string>& paths, const Progress& progress) {
+/// `tables` are the folder's files in the format of `kernel_details.csv`.
+Trace read_ranks(const std::vector<std::string>& paths, const std::vector<std::string>& tables,
+                 const Progress& progress) {
   RunReader reader(paths, progress);
   Trace run;
+  int rank = 0;
   for (const std::string& path : paths) {
     try {
       Trace part = reader.read(path);
-      naming(path, [&] { append(run, std::move(part), static_cast<int>(run.files.size())); });
+      const std::string table = fs::path(path).replace_filename("kernel_details.csv");
+      if (part.format == ascend_timeline_format && std::ranges::count(tables, table) > 0) {
+        adopt_kernel_details(part, load(table));
+        part.files.push_back(table);
+      }
+      naming(path, [&] { append(run, std::move(part), rank++); });
     } catch (const ForeignFile&) {
       continue;
     }
@@ -167,8 +176,9 @@ void note_unread(Trace& run, const std::string& folder, const std::map<int, std:
 Trace read_folder(const std::string& folder, const Progress& progress) {
   const auto levels = naming(folder, [&] { return files_by_depth(folder); });
   for (const auto& [depth, level] : levels) {
-    for (const auto& [format, paths] : files_by_format(level)) {
-      Trace run = read_ranks(paths, progress);
+    auto groups = files_by_format(level);
+    for (const Format* format : formats) {
+      Trace run = read_ranks(groups[format], groups[&kernel_details_csv], progress);
       if (run.files.empty()) continue;
       naming(folder, [&] { check_total_time(run); });
       note_unread(run, folder, levels);

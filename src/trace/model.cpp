@@ -41,6 +41,14 @@ void shift_events(Trace& trace, int64_t nanoseconds) {
   }
 }
 
+int copy_detail(Trace& target, const Trace& source, int position) {
+  Detail detail = source.details[position];
+  const auto translate = [&](Text& text) { text = target.texts.add(source.texts[text]); };
+  for (const DetailText& text : detail_texts) translate(detail.*text.member);
+  for (Counter& counter : detail.counters) translate(counter.name);
+  return target.add(std::move(detail));
+}
+
 void append(Trace& run, Trace part, int rank) {
   std::vector<Text> texts(part.texts.size());
   for (size_t k = 0; k < texts.size(); ++k) texts[k] = run.texts.add(part.texts[static_cast<Text>(k)]);
@@ -63,11 +71,7 @@ void append(Trace& run, Trace part, int rank) {
   for (size_t k = 0; k < run.lists().size(); ++k) {
     run.lists()[k]->insert(run.lists()[k]->end(), part.lists()[k]->begin(), part.lists()[k]->end());
   }
-  for (Detail& detail : part.details) {
-    for (const DetailText& text : detail_texts) translate(detail.*text.member);
-    for (Counter& counter : detail.counters) translate(counter.name);
-    run.add(std::move(detail));
-  }
+  for (int k = 0; k < std::ssize(part.details); ++k) copy_detail(run, part, k);
   for (Track& track : part.tracks) {
     if (track.rank == none) track.rank = rank;
     run.add(std::move(track));
@@ -76,7 +80,7 @@ void append(Trace& run, Trace part, int rank) {
     run.format = part.format;
     run.peaks = part.peaks;
   }
-  run.files.push_back(part.files.front());
+  run.files.insert(run.files.end(), part.files.begin(), part.files.end());
   run.unpaired_markers += part.unpaired_markers;
   for (const std::string& note : part.notes) run.notes.push_back(as_utf8(part.files.front()) + ": " + note);
 }

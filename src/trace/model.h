@@ -148,6 +148,9 @@ inline bool starts_before(const Event& a, const Event& b) {
 
 void shift_events(Trace& trace, int64_t nanoseconds);
 
+/// Adds a detail of another trace, and returns its new position.
+int copy_detail(Trace& target, const Trace& source, int position);
+
 /// Adds the events of another file of the same run. Tracks that do not know their rank get `rank`.
 void append(Trace& run, Trace part, int rank);
 

@@ -183,6 +183,7 @@ def test_a_run_in_several_formats_counts_once(tmp_path):
         for folder in (output, raw):
             folder.mkdir(parents=True)
             files.ascend_timeline(folder / "trace_view.json")
-            files.kernel_details(folder / "kernel_details.csv")
+            (folder / "kernel_details.csv").write_text(files.KERNEL_DETAILS.replace("Cast7", "aclnnAdd_Add"))
         (output.parent / "profiler_info.json").write_text('{"rank_id": 0}')
-    assert [k.rank for k in load(tmp_path).kernels] == [0, 1]
+    found = [(k.rank, k.host_range.name, k.input_shapes, k.memory_share) for k in load(tmp_path).kernels]
+    assert found == [(0, "aten::add", "64", 0.5), (1, "aten::add", "64", 0.5)]

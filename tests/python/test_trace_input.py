@@ -47,7 +47,8 @@ def assert_refused(path, cause):
         (b"Name,Duration(us)\r\n\r\nadd,fast\r\n", "row 3: .*'fast'"),
         (b"Name,Duration(us)\nadd,1,5\n", "row 2 has 3 cells"),
         (b"Name;Duration(us)\nadd;1,234\n", "row 2: '1,234' is ambiguous"),
-        (b"Name,Duration(us)\nadd,1\n,1\n", "no name"),
+        (b"Name,Duration(us)\nadd,1\nTotal,1\n", "row 3 .* a total"),
+        (b'{"loss": 2}\n{"loss": 1}\n', "not a trace"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -155,7 +156,7 @@ def grouped(cell):
         resaved(";", lambda cell: grouped(cell).translate(str.maketrans(".,", ",."))),
         resaved(";", lambda cell: grouped(cell).translate(str.maketrans(".,", ",\u202f"))),
         "Step 19, by duration\n,,,\n\n" + KERNEL_DETAILS.replace("\n", ",,\n,,,\n"),
-        KERNEL_DETAILS.replace("Duration(us)", " DURATION (\u00b5s) "),
+        KERNEL_DETAILS.replace("Duration(us)", " DURATION (\u00b5s) ").replace("aic_mac_ratio", "Aic Mac Ratio"),
     ],
     ids=range(11),
 )

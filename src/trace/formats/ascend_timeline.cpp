@@ -16,6 +16,18 @@ bool is_kernel_task(std::string_view type) {
 
 }  // namespace
 
+void adopt_kernel_details(Trace& timeline, const Trace& table) {
+  // The two files round their times differently, so launches of one name are matched by their order.
+  std::map<std::string_view, std::pair<std::vector<Event*>, std::vector<int>>> by_name;
+  for (Event& kernel : timeline.kernels) by_name[timeline.texts[kernel.name]].first.push_back(&kernel);
+  for (const Event& row : table.kernels) by_name[table.texts[row.name]].second.push_back(row.detail);
+  for (const auto& [name, sides] : by_name) {
+    const auto& [kernels, details] = sides;
+    if (kernels.size() != details.size()) continue;
+    for (size_t k = 0; k < kernels.size(); ++k) kernels[k]->detail = copy_detail(timeline, table, details[k]);
+  }
+}
+
 bool sort_out_ascend_timeline(Trace& trace, const std::vector<std::string>& process_of_track) {
   constexpr std::string_view hardware = "Ascend Hardware";
   constexpr std::string_view runtime = "CANN";

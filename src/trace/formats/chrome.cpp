@@ -1,5 +1,7 @@
 // Chrome's trace event JSON, as PyTorch's Kineto, the Ascend profiler and axfuse write it.
 
+#include <filesystem>
+
 #include "trace/error.h"
 #include "trace/formats/ascend.h"
 #include "trace/formats/chrome_details.h"
@@ -54,7 +56,7 @@ class ChromeReader {
     if (const std::string_view own = envelope["axfuse"]; !own.empty()) {
       trace_.peaks = parse_peaks(JsonObject(own)["peaks"]);
     } else if (sort_out_ascend_timeline(trace_, processes)) {
-      trace_.format = "Ascend trace_view";
+      trace_.format = ascend_timeline_format;
     } else if (!envelope["schemaVersion"].empty()) {
       trace_.format = "Kineto";
     }
@@ -199,7 +201,14 @@ class ChromeReader {
   bool saw_event_ = false;
 };
 
-void read_chrome(const Source& source, Builder& builder) { ChromeReader(builder).read(source.open()); }
+void read_chrome(const Source& source, Builder& builder) {
+  // A list that grows holds its events twice for a moment, and room that stays unused takes no memory.
+  constexpr size_t shortest_event = 64;
+  constexpr size_t most_reserved = size_t{1} << 23;
+  const size_t room = std::min<size_t>(std::filesystem::file_size(source.path) / shortest_event, most_reserved);
+  for (auto* events : builder.trace.lists()) events->reserve(room);
+  ChromeReader(builder).read(source.open());
+}
 
 bool is_written_by_axfuse(const Source& source) { return source.head.starts_with(R"({"axfuse":)"); }
 

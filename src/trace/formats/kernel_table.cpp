@@ -93,7 +93,8 @@ class KernelTableReader {
     }
     // Counters vary with the profiler's version and settings. Only their headings are in snake case.
     for (int column = 0; column < std::ssize(header_.row.cells); ++column) {
-      const std::string heading = lower_case(header_.row.cells[column]);
+      std::string heading = lower_case(header_.row.cells[column]);
+      if (heading.ends_with(" ratio")) std::ranges::replace(heading, ' ', '_');
       const auto holds_text = [&](const auto& text) { return text.second == column; };
       const bool known =
           std::ranges::any_of(texts_, holds_text) ||
@@ -183,6 +184,9 @@ class KernelTableReader {
 
   void add(const CsvRow& row) {
     check_length(row);
+    if (cell(row, name_).empty() || lower_case(cell(row, name_)) == "total") {
+      refuse("row {} has no name of a kernel; if it is a total or a remark, remove it", row.number);
+    }
     Detail detail{.bytes = real(row, bytes_), .operations = real(row, operations_)};
     for (const auto& [member, column] : texts_) {
       detail.*member = builder_.text(ascend_text(unshielded_cell(cell(row, column))));
@@ -193,7 +197,7 @@ class KernelTableReader {
     const auto id = [&](int column) { return parse_scaled(plain_number(cell(row, column), '.')).value_or(none); };
     const int64_t duration = time(row, duration_);
     const int64_t start = start_.column == none ? last_end_ : time(row, start_);
-    if (cell(row, name_).empty()) refuse("row {} has a duration but no name; if it is a total, remove it", row.number);
+
     starts_rounded_ |= mentions(cell(row, start_.column), "E+");
     last_end_ = add_times(start, duration);
     builder_.add(builder_.trace.kernels, start, last_end_,
