@@ -1,5 +1,6 @@
 """A gather and an add become one kernel, which the profiler shows by name."""
 
+import axfuse
 import torch
 from timing import print_table
 
@@ -18,14 +19,16 @@ def main():
     torch.testing.assert_close(fused(x, indices, y), gather_add(x, indices, y), rtol=0, atol=0)
     print("The result equals eager PyTorch's.")
 
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        for _ in range(100):
+    with axfuse.profile("./profiling", wait=1, warmup=1, active=100) as run:
+        for _ in range(102):
             fused(x, indices, y)
-    work = [event for event in profile.key_averages() if event.key.startswith(("autofused_", "aten::"))]
+            run.step()
+    kernels = run.trace.summary()["kernels"]
     print("\nKernels and operators in 100 profiled steps:")
-    for event in work:
-        print(f"  {event.key}: {event.count} calls, {event.cpu_time:.1f} microseconds each")
-    assert [event.key.startswith("autofused_") for event in work] == [True], "expected one fused kernel and no gather"
+    for kernel in kernels:
+        print(f"  {kernel['name']}: {kernel['count']} calls, {kernel['mean_ns'] / 1000:.1f} microseconds each")
+    assert [kernel["core"] for kernel in kernels] == ["fused"], "expected one fused kernel and no gather"
+    print(f"It comes from {kernels[0]['locations']} and is {kernels[0]['bound']}-bound. See profiling/report.html.")
 
     print_table(gather_add, {"128 x 50": (x, indices, y), "4096 x 1024": inputs(4096, 1024)})
     print("Entering any torch.compile function takes longer than the small case does in eager mode.")

@@ -1,5 +1,7 @@
 """`axfuse.profile`."""
 
+import math
+import re
 import tempfile
 import warnings
 from pathlib import Path
@@ -13,6 +15,8 @@ from axfuse._files import PathLike
 from axfuse._peaks import peaks
 from axfuse.trace import Trace
 
+_ANNOTATION = re.compile(rb'("cat": "user_annotation",\s*"name": ")(.*?)(?=",\s*"pid": )')
+
 
 class Recording:
     """What `axfuse.profile` returns."""
@@ -21,7 +25,7 @@ class Recording:
         self._folder = folder
         self._first_active = wait + warmup
         self._wait = wait
-        self._active = active
+        self._last_active = math.inf if active is None else wait + warmup + active - 1
         self._trace: Trace | None = None
 
     @property
@@ -44,7 +48,7 @@ class Recording:
         self._exported = Path(self._scratch.name, "kineto.json")
         self._profiler = torch.profiler.profile(
             schedule=self._action,
-            on_trace_ready=lambda profiler: profiler.export_chrome_trace(str(self._exported)),
+            on_trace_ready=self._export,
             record_shapes=True,
         )
         self._profiler.__enter__()
@@ -70,13 +74,19 @@ class Recording:
         self._trace.save_statistics(self._folder / "op_statistic.csv")
         self._trace.save_report(self._folder / "report.html")
 
+    def _export(self, profiler: torch.profiler.profile) -> None:
+        profiler.export_chrome_trace(str(self._exported))
+        # PyTorch does not escape the quotes in an annotation's name, which makes its JSON invalid.
+        text = self._exported.read_bytes()
+        text = _ANNOTATION.sub(lambda match: match[1] + re.sub(rb'(?<!\\)"', rb'\\"', match[2]), text)
+        self._exported.write_bytes(text)
+
     def _action(self, step: int) -> ProfilerAction:
         if step < self._first_active:
             return ProfilerAction.NONE if step < self._wait else ProfilerAction.WARMUP
-        left = 2 if self._active is None else self._first_active + self._active - step
-        return (
-            ProfilerAction.RECORD if left > 1 else ProfilerAction.RECORD_AND_SAVE if left == 1 else ProfilerAction.NONE
-        )
+        if step < self._last_active:
+            return ProfilerAction.RECORD
+        return ProfilerAction.RECORD_AND_SAVE if step == self._last_active else ProfilerAction.NONE
 
 
 _in_progress: list[Recording] = []

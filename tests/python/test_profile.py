@@ -44,7 +44,9 @@ def test_fallbacks_and_eager_operators_stand_beside_the_kernels(tmp_path):
     fused = torch.compile(lambda x: (torch.sort(x)[0] * 2).exp(), backend="axfuse", dynamic=True)
     small, large = torch.randn(4, 8, requires_grad=True), torch.randn(6, 8, requires_grad=True)
     fused(small).sum().backward()
-    with axfuse.profile(tmp_path) as run:
+    with axfuse.profile(tmp_path, warmup=1) as run:
+        fused(large)
+        run.step()
         fused(small)
         fused(large).view(-1).sum()
     kernels = run.trace.kernels
@@ -63,6 +65,12 @@ def test_an_error_in_the_block_passes_and_the_files_are_written(tmp_path):
     with pytest.raises(RuntimeError, match="already recording"):
         fail()
     assert [k.name for k in axfuse.trace.load(tmp_path).kernels] == ["aten::ones"]
+
+
+def test_an_annotation_may_hold_quotes(tmp_path):
+    with axfuse.profile(tmp_path) as run, torch.profiler.record_function('5" layer, {"a": 1}'):
+        pass
+    assert '5" layer, {"a": 1}' in [one.name for one in run.trace.host_ranges]
 
 
 def test_too_few_steps(tmp_path):

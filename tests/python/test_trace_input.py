@@ -30,6 +30,7 @@ def assert_refused(path, cause):
         (b'<?xml version="1.0"?><session/>', "Visual Profiler"),
         (b'{"model": {"traceEvents": []}}', 'no "traceEvents"'),
         (b"[]", "no trace events"),
+        (b'{"traceEvents": [{"name": "5" layer"}]}', "quote that is not escaped"),
         (b'[{"id": 1}]', "no trace events"),
         (b"a,b\n1,2\n", "not a trace"),
         (b"Name,Size(KB),Allocation Time(us),Duration(us)\nadd,1,2,3\n", "not a trace"),

@@ -25,6 +25,8 @@ class BracketScanner {
     scan_block(last.data(), static_cast<int>(count), [&](int k) { visit(start + k); });
   }
 
+  [[nodiscard]] bool in_string() const { return in_string_; }
+
  private:
   static constexpr int block = 64;
 

@@ -90,6 +90,9 @@ void JsonCutter::check_limits() const {
 }
 
 void JsonCutter::check_end() const {
+  if (scanner_.in_string() && trimmed(rest_).ends_with('}')) {
+    refuse("the JSON is truncated, or a name holds a quote that is not escaped, as PyTorch writes annotations");
+  }
   if (depth_ > 0) refuse("the file is truncated: its JSON stops after {} bytes", offset_);
   const std::string_view document = trimmed(envelope_);
   if (place_ == Place::before_events || !(document.ends_with(']') || document.ends_with('}'))) refuse_ending();
