@@ -1,7 +1,6 @@
 #include "trace/link.h"
 
 #include <algorithm>
-#include <future>
 
 namespace axfuse::trace {
 namespace {
@@ -73,13 +72,9 @@ void link_to_origins(Trace& trace, std::vector<Origin> origins, const std::vecto
 }  // namespace
 
 void link_events(Trace& trace, Origins origins) {
-  auto parents = std::async(std::launch::async, [&] {
-    sort_by_start(trace.host_ranges);
-    RangeSweep sweep(trace, trace.host_ranges);
-    for (Event& range : trace.host_ranges) range.range = sweep.open_next();
-  });
-  for (auto* events : {&trace.kernels, &trace.calls, &trace.others}) sort_by_start(*events);
-  parents.get();
+  for (auto* events : trace.lists()) sort_by_start(*events);
+  RangeSweep parents(trace, trace.host_ranges);
+  for (Event& range : trace.host_ranges) range.range = parents.open_next();
 
   RangeSweep sweep(trace, trace.host_ranges);
   for (Event& call : trace.calls) call.range = sweep.around(call);

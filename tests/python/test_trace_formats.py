@@ -161,10 +161,11 @@ def test_a_folder_of_ranks_is_one_run(tmp_path):
         )
     (tmp_path / "rank2.json.gz").write_bytes(gzip.compress((tmp_path / "rank2.json").read_bytes()))
     (tmp_path / "config.json").write_text('{"layers": [1, 2]}')
+    (tmp_path / "log.txt").write_text("duration: " + "1," * 10**5)
     trace = load(tmp_path)
     assert [(k.name, k.rank) for k in trace.kernels] == [("shared", 2), ("only 2", 2), ("shared", 10), ("only 10", 10)]
     assert [rank["kernel_total_ns"] for rank in trace.summary()["ranks"]] == [3000, 11000]
-    assert trace.notes[0].endswith("config.json, rank2.json.gz")
+    assert trace.notes[0].endswith("config.json, log.txt, rank2.json.gz")
     assert_survives_conversion(trace, tmp_path / "merged.json")
     assert len(load(tmp_path).kernels) == 4
 

@@ -64,16 +64,20 @@ class Header {
 
 /// Titles and blank rows may come before the headings, and a spreadsheet chooses the delimiter by its locale.
 std::optional<Header> find_header(const Source& source, std::string_view name_heading) {
-  constexpr int most_title_rows = 50;
+  constexpr size_t most_title_bytes = 50'000;
   if (source.database || !mentions(lower_case(source.head), "duration")) return {};
   std::optional<Header> header;
   for (const char delimiter : {',', ';', '\t', '|'}) {
     InputFile file(source.path, {});
-    read_csv_rows(file, delimiter, [&](const CsvRow& row) {
-      const Header candidate(row, delimiter);
-      if (candidate.find_time("Duration").column != none && candidate.find({name_heading}) != none) header = candidate;
-      return !header && row.number <= most_title_rows;
-    });
+    read_csv_rows(
+        file, delimiter,
+        [&](const CsvRow& row) {
+          const Header candidate(row, delimiter);
+          if (candidate.find_time("Duration").column != none && candidate.find({name_heading}) != none)
+            header = candidate;
+          return !header;
+        },
+        most_title_bytes);
     if (header) break;
   }
   // Ascend's `operator_memory.csv` has names and durations too, but they are those of allocations.

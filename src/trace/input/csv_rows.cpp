@@ -43,7 +43,8 @@ bool is_formula(std::string_view text) {
 
 }  // namespace
 
-void read_csv_rows(InputFile& file, char delimiter, const std::function<bool(const CsvRow&)>& visit) {
+void read_csv_rows(InputFile& file, char delimiter, const std::function<bool(const CsvRow&)>& visit,
+                   size_t most_bytes) {
   constexpr size_t most_columns = 16384;
   csv_parser parser{};
   csv_init(&parser, CSV_REPALL_NL);
@@ -69,6 +70,8 @@ void read_csv_rows(InputFile& file, char delimiter, const std::function<bool(con
       if (!visit(row)) return;
     }
     rows.finished.clear();
+    if (text.size() >= most_bytes) return;
+    most_bytes -= text.size();
     row_bytes = rows.current.number == row_before ? row_bytes + text.size() : 0;
     if (row_bytes > limits::record_bytes || rows.current.cells.size() > most_columns) {
       refuse("row {} is past the limit of {} MiB or {} columns", rows.current.number,

@@ -17,8 +17,9 @@ struct CsvRow {
   bool terminated = true;
 };
 
-/// Visits the rows that are not blank, until `visit` returns false.
-void read_csv_rows(InputFile& file, char delimiter, const std::function<bool(const CsvRow&)>& visit);
+/// Visits the rows that are not blank, until `visit` returns false or about `most_bytes` have been read.
+void read_csv_rows(InputFile& file, char delimiter, const std::function<bool(const CsvRow&)>& visit,
+                   size_t most_bytes = SIZE_MAX);
 
 /// Text that a spreadsheet would run as a formula gets an apostrophe in front.
 [[nodiscard]] std::string shielded_cell(std::string_view text);

@@ -108,7 +108,8 @@ std::string read_json_events(InputFile& file, const std::function<void(const Jso
     }
     more = more && cutter.next(job.piece);
     if (!more) continue;
-    job.done = std::async(std::launch::async, &ParseJob::parse, &job);
+    const bool is_short = job.piece.text.size() < piece_bytes / 8;
+    job.done = std::async(is_short ? std::launch::deferred : std::launch::async, &ParseJob::parse, &job);
     ++running;
   }
   return cutter.envelope();
