@@ -19,7 +19,7 @@ import torch
 from blocks import WORKLOADS
 from speed import make_step
 
-ROUNDS = 15
+ROUNDS = 11
 
 
 def medians(step, folder):
@@ -27,7 +27,7 @@ def medians(step, folder):
     before, on, after = [], [], []
 
     def sample(times):
-        clocks.on_host(step, 2)
+        clocks.on_host(step, calls)  # writing the files has emptied the caches
         times += [clocks.on_host(step, 1) for _ in range(calls)]
 
     for _ in range(ROUNDS):
