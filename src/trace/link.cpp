@@ -1,13 +1,30 @@
 #include "trace/link.h"
 
 #include <algorithm>
+#include <span>
 
 namespace axfuse::trace {
 namespace {
 
-void sort_by_start(std::vector<Event>& events) {
+/// A stable merge sort that moves only what is out of place. Profilers write events nearly in order, so it takes a
+/// fraction of `std::stable_sort`'s time, and next to no memory.
+void sort_by_start(std::span<Event> events) {
+  constexpr size_t few = 16;
   const auto earlier = [](const Event& a, const Event& b) { return starts_before(a, b); };
-  if (!std::ranges::is_sorted(events, earlier)) std::ranges::stable_sort(events, earlier);
+  if (events.size() <= few) {
+    for (size_t next = 1; next < events.size(); ++next) {
+      for (size_t k = next; k > 0 && earlier(events[k], events[k - 1]); --k) std::swap(events[k], events[k - 1]);
+    }
+    return;
+  }
+  const std::span left = events.first(events.size() / 2);
+  const std::span right = events.subspan(left.size());
+  sort_by_start(left);
+  sort_by_start(right);
+  if (!earlier(right.front(), left.back())) return;
+  const auto middle = events.begin() + std::ssize(left);
+  std::inplace_merge(std::upper_bound(events.begin(), middle, right.front(), earlier), middle,
+                     std::lower_bound(middle, events.end(), left.back(), earlier), earlier);
 }
 
 /// Walks forward in time, and finds the range that started last among those around an event on its thread.

@@ -165,6 +165,7 @@ def test_a_folder_of_ranks_is_one_run(tmp_path):
     trace = load(tmp_path)
     assert [(k.name, k.rank) for k in trace.kernels] == [("shared", 2), ("only 2", 2), ("shared", 10), ("only 10", 10)]
     assert [rank["kernel_total_ns"] for rank in trace.summary()["ranks"]] == [3000, 11000]
+    assert trace.summary()["busy_ns"] == 11000
     assert trace.notes[0].endswith("config.json, log.txt, rank2.json.gz")
     assert_survives_conversion(trace, tmp_path / "merged.json")
     assert len(load(tmp_path).kernels) == 4

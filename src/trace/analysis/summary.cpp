@@ -62,8 +62,9 @@ class Tally {
 }  // namespace
 
 std::vector<Statistic> statistics(const Trace& trace, const std::vector<Event>& events) {
-  std::vector<int64_t> inner_time(events.size());
+  std::vector<int64_t> inner_time;
   if (&events == &trace.host_ranges) {
+    inner_time.resize(events.size());
     for (const Event& range : events) {
       if (range.range != none) inner_time[range.range] += range.duration;
     }
@@ -76,7 +77,7 @@ std::vector<Statistic> statistics(const Trace& trace, const std::vector<Event>& 
       position = static_cast<int>(tallies.size());
       tallies.emplace_back();
     }
-    tallies[position].add(trace, events[k], inner_time[k]);
+    tallies[position].add(trace, events[k], inner_time.empty() ? 0 : inner_time[k]);
   }
   std::vector<Statistic> result;
   result.reserve(tallies.size());
@@ -94,15 +95,17 @@ int64_t total_time(const std::vector<Event>& events) {
 }
 
 int64_t busy_time(const Trace& trace) {
-  std::vector<std::pair<int64_t, int64_t>> spans;
-  spans.reserve(trace.kernels.size());
-  for (const Event& kernel : trace.kernels) spans.emplace_back(kernel.start, kernel.end());
-  if (!std::ranges::is_sorted(spans)) std::ranges::sort(spans);
+  // Only the files of a folder are out of order.
+  std::vector<Event> merged;
+  if (!std::ranges::is_sorted(trace.kernels, {}, &Event::start)) {
+    merged = trace.kernels;
+    std::ranges::sort(merged, {}, &Event::start);
+  }
   int64_t busy = 0;
   int64_t reached = -limits::time;
-  for (const auto& [start, end] : spans) {
-    busy += std::max(end, reached) - std::max(start, reached);
-    reached = std::max(end, reached);
+  for (const Event& kernel : merged.empty() ? trace.kernels : merged) {
+    busy += std::max(kernel.end(), reached) - std::max(kernel.start, reached);
+    reached = std::max(kernel.end(), reached);
   }
   return busy;
 }

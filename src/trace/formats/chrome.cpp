@@ -18,9 +18,13 @@ std::vector<Event>& list_for_category(Trace& trace, std::string_view category) {
   return category.ends_with("_runtime") ? trace.calls : trace.others;
 }
 
-int64_t event_time(const JsonEvent& event, std::string_view field, std::string_view text) {
-  if (const auto time = parse_scaled(trimmed(text), microseconds)) return *time;
+[[noreturn]] void refuse_time(const JsonEvent& event, std::string_view field, std::string_view text) {
   refuse("the event {} has the \"{}\" {}, which is not a time", excerpt(event.name), field, excerpt(text));
+}
+
+int64_t time_of(const JsonEvent& event) {
+  if (!event.time_ns) refuse_time(event, "ts", event.time);
+  return *event.time_ns;
 }
 
 int64_t base_time(std::string_view text) {
@@ -85,7 +89,8 @@ class ChromeReader {
         // The format leaves out the duration of what had not ended when tracing stopped.
         if (event.duration.empty()) return void(++trace_.unpaired_markers);
         const Event made = make(event);
-        const int64_t end = add_times(made.start, event_time(event, "dur", event.duration));
+        if (!event.duration_ns) refuse_time(event, "dur", event.duration);
+        const int64_t end = add_times(made.start, *event.duration_ns);
         return builder_.add(list_for_category(trace_, event.category), made.start, end, made);
       }
       case 'B':
@@ -105,7 +110,7 @@ class ChromeReader {
   Event make(const JsonEvent& event) {
     const std::string_view category = event.task_type.empty() ? event.category : event.task_type;
     if (category != trace_.texts[last_category_]) last_category_ = builder_.text(category);
-    return {.start = event_time(event, "ts", event.time),
+    return {.start = time_of(event),
             .correlation = event.correlation.empty() ? none : parse_scaled(event.correlation).value_or(none),
             .name = builder_.text(event.name),
             .category = last_category_,
@@ -116,7 +121,7 @@ class ChromeReader {
   void close(const JsonEvent& event) {
     std::vector<OpenRange>& open = open_[track_of(event)];
     if (open.empty()) return void(++trace_.unpaired_markers);
-    builder_.add(*open.back().list, open.back().event.start, event_time(event, "ts", event.time), open.back().event);
+    builder_.add(*open.back().list, open.back().event.start, time_of(event), open.back().event);
     open.pop_back();
   }
 
@@ -127,7 +132,7 @@ class ChromeReader {
     Origin& flow = (from_call ? call_flows_ : range_flows_)
                        .try_emplace(std::string(event.id), Origin{.kernel_track = none})
                        .first->second;
-    const int64_t time = add_times(event_time(event, "ts", event.time), 0);
+    const int64_t time = add_times(time_of(event), 0);
     if (event.phase == "s") {
       flow.place = {.start = time, .track = track_of(event)};
     } else {
@@ -148,14 +153,16 @@ class ChromeReader {
 
   /// Until `name_tracks`, a track's texts are its ids, which may be numbers or strings.
   int track_of(const JsonEvent& event) {
-    if (last_track_ != none && trace_.tracks[last_track_].thread == event.thread &&
-        trace_.tracks[last_track_].process == event.process) {
-      return last_track_;
+    // The last digit of its thread nearly always tells an event's track, and saves hashing the ids.
+    int& likely = recent_tracks_[event.thread.empty() ? 0 : event.thread.back() & 15];
+    if (likely < std::ssize(trace_.tracks) && trace_.tracks[likely].thread == event.thread &&
+        trace_.tracks[likely].process == event.process) {
+      return likely;
     }
     track_key_.assign(event.process).append(1, '\0').append(event.thread);
     const auto [entry, added] = tracks_.try_emplace(track_key_, none);
     if (added) entry->second = trace_.add(Track{std::string(event.process), std::string(event.thread)});
-    return last_track_ = entry->second;
+    return likely = entry->second;
   }
 
   /// Returns the name that the file gives to each track's process.
@@ -196,7 +203,7 @@ class ChromeReader {
   Flows range_flows_;
   Flows call_flows_;
   std::string track_key_;
-  int last_track_ = none;
+  std::array<int, 16> recent_tracks_{};
   Text last_category_{};
   bool saw_event_ = false;
 };

@@ -53,8 +53,9 @@ std::optional<int64_t> parse_scaled(std::string_view text, int power) {
   int64_t value = 0;
   for (int64_t k = 0; k < kept; ++k) {
     if (value >= std::numeric_limits<int64_t>::max() / 10) return {};
-    value = value * 10 + digit(k);
+    value = value * 10 + (k < whole_count ? whole[k] - '0' : digit(k));
   }
+  if (kept >= count) return sign * value;
   bool tie_goes_up = value % 2 == 1;
   for (int64_t k = kept + 1; k < count; ++k) tie_goes_up |= digit(k) != 0;
   return sign * (value + (digit(kept) > 5 || (digit(kept) == 5 && tie_goes_up) ? 1 : 0));

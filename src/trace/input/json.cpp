@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "trace/error.h"
+#include "trace/input/decimal.h"
 #include "trace/input/json_pieces.h"
 #include "trace/text.h"
 
@@ -70,6 +71,8 @@ void parse_event(ondemand::object object, JsonEvent& event) {
       }
     }
   }
+  event.time_ns = parse_scaled(trimmed(event.time), microseconds);
+  event.duration_ns = parse_scaled(trimmed(event.duration), microseconds);
 }
 
 /// One piece on its way through the reader. The events point into the piece and the parser.

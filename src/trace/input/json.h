@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,9 @@ struct JsonEvent {
   std::string_view time;
   std::string_view duration;
   std::string_view id;
+  /// `time` and `duration` in nanoseconds, if they are numbers.
+  std::optional<int64_t> time_ns;
+  std::optional<int64_t> duration_ns;
 
   // From `args`.
   std::string_view correlation;

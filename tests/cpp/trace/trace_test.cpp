@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <random>
 
@@ -74,6 +75,7 @@ TEST(Links, FindTheLatestRangeAroundEachCall) {
   }
   const Trace trace = std::move(builder).finish();
 
+  for (const auto* events : trace.lists()) EXPECT_TRUE(std::ranges::is_sorted(*events, starts_before));
   for (const Event& kernel : trace.kernels) {
     const Event& call = trace.calls.at(kernel.call);
     ASSERT_EQ(call.correlation, kernel.correlation);
