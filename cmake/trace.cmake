@@ -13,7 +13,7 @@ target_link_libraries(axfuse_trace PUBLIC axfuse_headers
                       PRIVATE simdjson::simdjson ${trace_libraries} Threads::Threads ${CMAKE_DL_LIBS})
 # libstdc++ 12's own `stable_sort` calls a function that it has deprecated.
 target_compile_options(axfuse_trace PRIVATE -Wno-deprecated-declarations)
-set_target_properties(axfuse_trace PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 16)
+set_target_properties(axfuse_trace PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 20)
 
 if(AXFUSE_PYTHON)
   nanobind_add_module(_trace NB_SUPPRESS_WARNINGS src/bindings/trace/module.cpp)

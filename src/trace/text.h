@@ -15,8 +15,8 @@ enum class Text : uint32_t { empty };  // NOLINT(performance-enum-size): the ids
 class Texts {
  public:
   Texts() { add(""); }
-  Texts(Texts&&) = default;
-  Texts& operator=(Texts&&) = default;
+  Texts(Texts&&) noexcept = default;
+  Texts& operator=(Texts&&) noexcept = default;
 
   /// Stores `as_utf8(text)`, so all that is written from a trace is valid.
   Text add(std::string_view text);

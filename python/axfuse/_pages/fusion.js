@@ -30,8 +30,7 @@ function before(nodes) {
 function after({ nodes, steps, edges }) {
   const boxes = steps.map((step) => {
     if (typeof step === "string") return { title: step, note: kernels.get(step).operators.join(", "), sources: [], ...asKernel(step) };
-    const { reason, location } = nodes[step];
-    return { ...operatorBox(nodes[step]), note: reason === null ? location : `PyTorch runs it${reason && `: ${reason}`}` };
+    return { ...operatorBox(nodes[step]), note: nodes[step].reason };
   });
   for (const [producer, consumer, reason] of edges) {
     if (reason) boxes.push({ note: reason, kind: "border", sources: [boxes[producer]] });

@@ -1,5 +1,6 @@
 const { summary, advice } = data;
 const work = summary.host_operators ?? summary.kernels;
+const firstShown = work.find((row) => row.core === "fused") ?? work[0];
 const percent = (share) => `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
 const meter = (kind) => (share) => [
   percent(share),
@@ -37,7 +38,7 @@ function choose(name) {
   for (const table of [kernelTable, rangeTable]) table.update({ chosen: name });
   for (const point of document.querySelectorAll("circle")) point.classList.toggle("chosen", point.dataset.name === name);
   const row = [...work, ...summary.host_ranges, ...summary.other_events].find((one) => one.name === name);
-  showDetails(row ?? work[0]);
+  showDetails(row ?? firstShown);
 }
 
 const source = summary.files.length > 1 ? `${summary.files.length} files` : summary.files[0]?.split("/").pop();
@@ -77,4 +78,4 @@ const rangeTable = new SortableTable("ranges", summary.host_ranges, timeColumns,
 new SortableTable("chains", advice.chains.map((chain) => ({ ...chain, name: chain.operators.join(" → ") })), timeColumns);
 byId("filter").oninput = ({ target }) => kernelTable.update({ filter: target.value.toLowerCase() });
 showIn("roofline", drawRoofline(work, summary.peaks, choose));
-showDetails(work[0]);
+showDetails(firstShown);

@@ -69,7 +69,7 @@ class Timeline {
 
   pan(pixels) { this.show(this.start + pixels * this.timePerPixel, this.length); }
 
-  /** Dims the events of other names. */
+  /** Marks the events of one name, and greys the others. */
   highlight(name) {
     this.chosen = this.names.indexOf(name);
     this.redraw();
@@ -157,7 +157,7 @@ class Timeline {
       const left = Math.max(Math.floor(xOf(row.starts[k])), Math.floor(margin));
       const right = Math.max(Math.min(Math.floor(xOf(row.ends[k])), width), left + 1);
       const name = row.names[k];
-      pen.fillStyle = this.chosen < 0 || name === this.chosen ? this.colours[name] : "#c5cad2";
+      pen.fillStyle = this.chosen < 0 ? this.colours[name] : name === this.chosen ? "#f5a623" : "#d5d9e0";
       pen.fillRect(left, y + 1, right - left - (right - left > 3), ROW_HEIGHT - 2);
       if (right - left > 30) {
         pen.fillStyle = "#1c2330";

@@ -94,7 +94,9 @@ Effort effort_of(const Texts& texts, const Detail& detail, Work work) {
   const bool writes_as_much = work == Work::elementwise || work == Work::normalization;
   const double written = !outputs.empty() ? total_bytes(outputs) : writes_as_much ? largest.bytes : 0;
   if (work == Work::overwrite) return {outputs.empty() ? total_bytes(inputs) : written, 0};
-  return {total_bytes(inputs) + written, largest.elements};
+  double results = 0;
+  for (const Operand& output : outputs) results += output.elements;
+  return {total_bytes(inputs) + written, std::max(largest.elements, results)};
 }
 
 }  // namespace

@@ -47,7 +47,8 @@ std::string_view verdict(const Usage& usage, double nanoseconds) {
   // kernel, the time goes to launching, waking threads and page faults.
   const double idle_share = nanoseconds < 50'000 ? 0.25 : 0.05;
   const double busiest = std::max(usage.memory, usage.compute);
-  if (usage.scalar > busiest || busiest < idle_share) return "overhead";
+  // Ascend's scalar pipe issues the others' instructions, so it is the limit only while they mostly wait.
+  if (busiest < idle_share || (usage.scalar > busiest && busiest < 0.5)) return "overhead";
   return usage.memory >= usage.compute ? "memory" : "compute";
 }
 

@@ -39,7 +39,7 @@ std::vector<int> tracks_in_order(const Trace& trace) {
   for (const int track : kernel_tracks) devices.insert(trace.tracks[track].process);
   const auto key = [&](int position) {
     const Track& track = trace.tracks[position];
-    return std::tuple(track.rank, devices.contains(track.process), track.process_id, std::string_view(track.process),
+    return std::tuple(track.rank, !devices.contains(track.process), track.process_id, std::string_view(track.process),
                       track.thread_id, position);
   };
   std::vector<int> order(trace.tracks.size());

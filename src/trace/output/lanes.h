@@ -24,7 +24,7 @@ struct Lane {
   std::vector<Entry> entries;
 };
 
-/// By rank, and then by process and thread, with the processes that run kernels last.
+/// By rank, and then by process and thread, with the processes that run kernels first.
 [[nodiscard]] std::vector<Lane> lanes_of(const Trace& trace);
 
 }  // namespace axfuse::trace

@@ -42,7 +42,7 @@ class CsvWriter {
 
  private:
   static std::string quoted(std::string_view content) {
-    const std::string cell = shielded_cell(content);
+    std::string cell = shielded_cell(content);
     // Semicolons and tabs separate cells in some locales.
     if (cell.find_first_of(",;\t\"\r\n") == std::string::npos) return cell;
     std::string result(2 * cell.size() + 2, '\0');
