@@ -34,7 +34,7 @@ def test_a_recording_describes_each_kernel(tmp_path):
         assert reads == [("float32", "16,10"), ("float32", "16,5"), ("int64", "16,5")]
         assert (first.output_shapes, first.bytes) == ("16,5", 16 * 5 * (4 + 8 + 4 + 4))
         assert first.operations > 0
-    assert run.trace.kernels[0].bound == "overhead"
+        assert first.bound == "overhead"
     with (tmp_path / "out" / "op_statistic.csv").open() as file:
         (row,) = csv.DictReader(file)
     assert (row["Name"], row["Count"], row["Bound"]) == (first.name, "3", "overhead")

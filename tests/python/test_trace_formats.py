@@ -47,9 +47,10 @@ def test_conversion_keeps_events_and_links(write, tmp_path):
     assert_survives_conversion(trace, tmp_path / "converted.json")
     trace.save_kernel_details(tmp_path / "kernels.csv")
     again = load(tmp_path / "kernels.csv")
-    assert [(k.name, k.start_ns, k.duration_ns, k.counters, k.bytes) for k in again.kernels] == [
-        (k.name, k.start_ns, k.duration_ns, k.counters, k.bytes) for k in trace.kernels
-    ]
+    for new, old in zip(again.kernels, trace.kernels, strict=True):
+        for fact in ("name", "start_ns", "duration_ns", "input_shapes", "bytes", "bound"):
+            assert getattr(new, fact) == getattr(old, fact)
+        assert new.counters.items() >= old.counters.items()
 
 
 def test_nvprof(tmp_path):

@@ -236,7 +236,18 @@ def op_summary(path):
     return path
 
 
-EVERY_FORMAT = (nvprof, nsight, ascend_database, kineto, ascend_timeline, kernel_details, op_summary)
+def recording(path):
+    detail = {"core": "fused", "input_shapes": "8,8", "bytes": 512, "operations": 64, "counters": {"vec_ratio": 0.5}}
+    peaks = {"operations_per_second": 1e10, "bytes_per_second": {"100": 4e10, "1000": 1e10}}
+    events = [
+        event("kernel", "autofused_add_0a1b2c", 0, 1, detail=detail),
+        event("kernel", "mm", 2, 1, detail={"bytes": 300}),
+    ]
+    path.write_text(json.dumps({"axfuse": {"peaks": peaks}, "traceEvents": events}))
+    return path
+
+
+EVERY_FORMAT = (nvprof, nsight, ascend_database, kineto, ascend_timeline, kernel_details, op_summary, recording)
 
 if __name__ == "__main__":
     import sys

@@ -62,8 +62,9 @@ function spread(layer, neighboursOf) {
 }
 
 function drawBox({ x, y, width, height, lines, title, kind, fill: colour, onclick, hint }) {
-  const text = (line, k) => svg("text", { class: k || !title ? "minor" : undefined, x, y: y + 2 + LINE_HEIGHT * (k + 1) }, line);
-  return svg("g", { class: `box ${kind}`, style: colour && `--fill: ${colour}`, ...(onclick && { onclick }), ...withTooltip(hint) },
+  const text = (line, k) =>
+    svg("text", { class: k || !title ? "minor" : undefined, x, y: y + 2 + LINE_HEIGHT * (k + 1) }, line);
+  return svg("g", { class: `box ${kind}`, style: colour && `--fill: ${colour}`, onclick, ...withTooltip(hint) },
     svg("rect", { x: x - width / 2, y, width, height, rx: 6 }), lines.map(text));
 }
 
@@ -80,6 +81,7 @@ function drawEdge(stops) {
 
 /** Draws a graph from top to bottom. A box has a title, a note, a kind and the boxes that are its sources. */
 function drawDiagram(boxes) {
+  if (!boxes.length) return "";
   assignLayers(boxes);
   const layers = Array.from({ length: boxes.reduce((most, box) => Math.max(most, box.layer + 1), 0) }, () => []);
   for (const box of boxes) {
@@ -105,8 +107,9 @@ function drawDiagram(boxes) {
   }
   const left = all.reduce((least, box) => Math.min(least, box.x - box.width / 2), Infinity) - 4;
   const width = all.reduce((most, box) => Math.max(most, box.x + box.width / 2), -Infinity) + 4 - left;
-  const frame = { viewBox: `${left} 0 ${width} ${y}`, style: `width: clamp(${SMALLEST_SCALE * width}px, 100%, ${width}px)` };
-  const diagram = html("div", { class: "diagram" }, boxes.length ? svg("svg", frame, edges.map(drawEdge), boxes.map(drawBox)) : "");
+  const style = `width: clamp(${SMALLEST_SCALE * width}px, 100%, ${width}px)`;
+  const drawing = svg("svg", { viewBox: `${left} 0 ${width} ${y}`, style }, edges.map(drawEdge), boxes.map(drawBox));
+  const diagram = html("div", { class: "diagram" }, drawing);
   requestAnimationFrame(() => (diagram.scrollLeft = (diagram.scrollWidth - diagram.clientWidth) / 2));
   return diagram;
 }

@@ -1,8 +1,9 @@
 const kernels = new Map(data.kernels.map((kernel) => [kernel.name, kernel]));
 [...kernels.values()].forEach((kernel, k) => {
   kernel.colour = `light-dark(hsl(${hue(k)} 70% 88%), hsl(${hue(k)} 35% 28%))`;
+  const swatch = html("span", { class: "swatch", style: `--fill: ${kernel.colour}` });
   kernel.section = html("details", k < 3 ? { open: "" } : {},
-    html("summary", {}, html("span", { class: "swatch", style: `--fill: ${kernel.colour}` }), `${kernel.name}: ${kernel.operators.join(", ")}`),
+    html("summary", {}, swatch, `${kernel.name}: ${kernel.operators.join(", ")}`),
     html("pre", {}, kernel.listing));
 });
 
@@ -17,8 +18,8 @@ function asKernel(name) {
 
 function operatorBox(node) {
   const box = { title: node.op, note: node.location, sources: [] };
-  if (node.kernels.length) return { ...box, ...asKernel(node.kernels[0]), hint: `Computed in ${node.kernels.join("\nand in ")}` };
-  return { ...box, kind: node.reason === null ? "input" : "fallback", hint: node.reason };
+  if (!node.kernels.length) return { ...box, kind: node.reason === null ? "input" : "fallback", hint: node.reason };
+  return { ...box, ...asKernel(node.kernels[0]), hint: `Computed in ${node.kernels.join("\nand in ")}` };
 }
 
 function before(nodes) {
@@ -29,8 +30,8 @@ function before(nodes) {
 
 function after({ nodes, steps, edges }) {
   const boxes = steps.map((step) => {
-    if (typeof step === "string") return { title: step, note: kernels.get(step).operators.join(", "), sources: [], ...asKernel(step) };
-    return { ...operatorBox(nodes[step]), note: nodes[step].reason };
+    if (typeof step === "number") return { ...operatorBox(nodes[step]), note: nodes[step].reason };
+    return { title: step, note: kernels.get(step).operators.join(", "), sources: [], ...asKernel(step) };
   });
   for (const [producer, consumer, reason] of edges) {
     if (reason) boxes.push({ note: reason, kind: "border", sources: [boxes[producer]] });
@@ -50,8 +51,8 @@ showIn("graphs", data.graphs.map((graph, k) =>
   html("section", {}, html("h2", {}, `Graph ${k + 1} of ${data.graphs.length}`),
     html("div", { class: "pair" },
       html("div", { class: "before" }, html("h3", {}, "Before fusion"), before(graph.nodes)),
-      html("div", { class: "after" }, html("h3", {}, "After fusion"), after(graph))))),
-  data.graphs.length ? "" : html("section", {}, "Nothing was compiled: Dynamo captured no tensor operations in this call."));
+      html("div", { class: "after" }, html("h3", {}, "After fusion"), after(graph))))));
+if (!data.graphs.length) showIn("graphs", html("section", {}, "Nothing was compiled: Dynamo captured no operations."));
 showIn("breaks", data.graph_breaks.map(({ reason, location, remedy }) =>
   html("li", {}, `${reason} (${location})`, html("p", { class: "quiet" }, remedy))));
 byId("breaks").parentElement.hidden = !data.graph_breaks.length;

@@ -24,11 +24,11 @@ function showDetails(row) {
     ["Run as", row.core],
     ["Reads", tensors(row.input_shapes, row.input_types)],
     ["Writes", tensors(row.output_shapes, row.output_types)],
-    ["Time", `${count(row.count)} × ${duration(row.mean_ns)}, from ${duration(row.min_ns)} to ${duration(row.max_ns)}`],
-    ["Bytes", ifKnown(row.bytes, (bytes) => `${scaled(bytes)}B in all, ${scaled(row.bytes_per_second)}B/s`)],
-    ["Arithmetic", ifKnown(row.operations, (all) => `${scaled(all)}op in all, ${scaled(row.operations_per_second)}op/s`)],
+    ["Time", `${count(row.count)} × ${duration(row.mean_ns)} (${duration(row.min_ns)} to ${duration(row.max_ns)})`],
+    ["Bytes", ifKnown(row.bytes, (all) => `${scaled(all)}B at ${scaled(row.bytes_per_second)}B/s`)],
+    ["Arithmetic", ifKnown(row.operations, (all) => `${scaled(all)}op at ${scaled(row.operations_per_second)}op/s`)],
     ["Verdict", ifKnown(row.bound, (bound) =>
-      `${bound}-bound: ${percent(row.memory_share)} of the memory peak, ${percent(row.compute_share)} of the compute peak`)],
+      `${bound}-bound: ${percent(row.memory_share)} of peak memory, ${percent(row.compute_share)} of peak compute`)],
     ...Object.entries(row.counters ?? {}).map(([name, value]) => [name, String(Number(value?.toPrecision(4)))]),
   ]);
 }
@@ -36,7 +36,7 @@ function showDetails(row) {
 function choose(name) {
   timeline.highlight(name);
   for (const table of [kernelTable, rangeTable]) table.update({ chosen: name });
-  for (const point of document.querySelectorAll("circle")) point.classList.toggle("chosen", point.dataset.name === name);
+  for (const dot of document.querySelectorAll("circle")) dot.classList.toggle("chosen", dot.dataset.name === name);
   const row = [...work, ...summary.host_ranges, ...summary.other_events].find((one) => one.name === name);
   showDetails(row ?? firstShown);
 }
@@ -75,7 +75,8 @@ const kernelTable = new SortableTable("kernels", work, [
   ["Bound", "bound", (bound) => html("span", { class: `badge ${bound}` }, bound)],
 ], choose);
 const rangeTable = new SortableTable("ranges", summary.host_ranges, timeColumns, choose);
-new SortableTable("chains", advice.chains.map((chain) => ({ ...chain, name: chain.operators.join(" → ") })), timeColumns);
+const chains = advice.chains.map((chain) => ({ ...chain, name: chain.operators.join(" → ") }));
+new SortableTable("chains", chains, timeColumns);
 byId("filter").oninput = ({ target }) => kernelTable.update({ filter: target.value.toLowerCase() });
 showIn("roofline", drawRoofline(work, summary.peaks, choose));
 showDetails(firstShown);

@@ -29,7 +29,7 @@ function drawRoofline(rows, peaks, onChoose) {
   const roof = ([kind, rate]) => {
     const first = Math.max(x.least, y.least / rate);
     const corners = [[first, first * rate], [ceiling / rate, ceiling], [x.most, ceiling]];
-    return svg("polyline", { class: `roof ${kind}`, points: corners.map(([a, b]) => `${x.at(a)},${y.at(b)}`).join(" ") });
+    return svg("polyline", { class: `roof ${kind}`, points: corners.map(([a, b]) => [x.at(a), y.at(b)]).join(" ") });
   };
   const point = (row) =>
     svg("circle", {
@@ -39,10 +39,11 @@ function drawRoofline(rows, peaks, onChoose) {
       cy: y.at(row.operations_per_second),
       r: 3.5 + 10 * Math.sqrt(row.share),
       onclick: () => onChoose(row.name),
-      ...withTooltip(`${shorten(row.name, 200)}\n${scaled(row.operations_per_second)}op/s, ${scaled(row.bytes_per_second)}B/s`),
+      ...withTooltip(`${shorten(row.name, 200)}\n${scaled(row.operations_per_second)}op/s`),
     });
   const caption = roofs.length
-    ? `Measured roofs: ${scaled(ceiling)}op/s; ${scaled(roofs[0][1])}B/s from memory, ${scaled(roofs[1][1])}B/s from cache (dashed).`
+    ? `Measured roofs: ${scaled(ceiling)}op/s; ${scaled(roofs[0][1])}B/s from memory, ` +
+      `${scaled(roofs[1][1])}B/s from cache (dashed).`
     : "Estimated from shapes. There are no roofs, since the trace does not hold its machine's peaks.";
   return [
     svg("svg", { viewBox: "0 0 640 326", role: "img", "aria-label": "Roofline" },

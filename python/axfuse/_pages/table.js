@@ -12,14 +12,15 @@ class SortableTable {
     Object.assign(this, changes);
     const { key, descending, filter } = this;
     const order = (a, b) => (a === undefined) - (b === undefined) || ((a > b) - (a < b)) * (descending ? -1 : 1);
-    const rows = this.rows.filter((row) => row.name.toLowerCase().includes(filter)).sort((a, b) => order(a[key], b[key]));
-    const more = () => this.update({ shown: this.shown + PAGE_ROWS });
+    const rows = this.rows.filter((row) => row.name.toLowerCase().includes(filter));
+    rows.sort((a, b) => order(a[key], b[key]));
+    const onclick = () => this.update({ shown: this.shown + PAGE_ROWS });
     showIn(this.id,
       html("table", {},
         html("thead", {}, html("tr", {}, this.columns.map((column) => this.heading(column)))),
         html("tbody", {}, rows.slice(0, this.shown).map((row) => this.line(row)))),
       rows.length ? "" : html("p", { class: "quiet" }, "None."),
-      rows.length > this.shown ? html("p", {}, html("button", { onclick: more }, `Show more of ${count(rows.length)}`)) : "");
+      rows.length > this.shown ? html("p", {}, html("button", { onclick }, `Show more of ${count(rows.length)}`)) : "");
   }
 
   heading([heading, key]) {
@@ -32,6 +33,7 @@ class SortableTable {
     const cells = this.columns.map(([, key, show]) => html("td", {}, row[key] == null ? "" : show(row[key])));
     cells[0].title = shorten(row.name, 1000);
     const chosen = row.name === this.chosen;
-    return html("tr", { class: chosen ? "chosen" : undefined, onclick: () => this.onChoose?.(chosen ? undefined : row.name) }, cells);
+    const onclick = () => this.onChoose?.(chosen ? undefined : row.name);
+    return html("tr", { class: chosen ? "chosen" : undefined, onclick }, cells);
   }
 }

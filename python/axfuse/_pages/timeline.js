@@ -81,7 +81,8 @@ class Timeline {
     const k = [0, 2]
       .map((slack) => [row.firstReaching(this.timeAt(offsetX - slack)), this.timeAt(offsetX + slack)])
       .find(([found, latest]) => row.starts[found] <= latest)?.[0];
-    return k === undefined ? k : { name: this.names[row.names[k]], start: row.starts[k], time: row.ends[k] - row.starts[k] };
+    if (k === undefined) return undefined;
+    return { name: this.names[row.names[k]], start: row.starts[k], time: row.ends[k] - row.starts[k] };
   }
 
   listen(onChoose) {
@@ -94,7 +95,8 @@ class Timeline {
       },
       onpointermove: (pointer) => {
         const event = pointer.buttons ? undefined : this.eventAt(pointer);
-        showTooltip(pointer, event && `${shorten(event.name, 400)}\n${duration(event.time)}, from ${duration(event.start)}`);
+        const times = event && `${duration(event.time)}, from ${duration(event.start)}`;
+        showTooltip(pointer, event && `${shorten(event.name, 400)}\n${times}`);
         if (!pointer.buttons) return;
         this.pan(lastX - pointer.clientX);
         dragged += Math.abs(lastX - pointer.clientX);
@@ -161,7 +163,8 @@ class Timeline {
       pen.fillRect(left, y + 1, right - left - (right - left > 3), ROW_HEIGHT - 2);
       if (right - left > 30) {
         pen.fillStyle = "#1c2330";
-        pen.fillText(shorten(this.names[name], Math.floor((right - left - 6) / 6.2)), left + 3, y + ROW_HEIGHT / 2, right - left - 6);
+        const room = right - left - 6;
+        pen.fillText(shorten(this.names[name], Math.floor(room / 6.2)), left + 3, y + ROW_HEIGHT / 2, room);
       }
       k = row.firstReaching(start + (right - margin) * timePerPixel, k + 1);
     }

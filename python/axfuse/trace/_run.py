@@ -24,6 +24,9 @@ class Trace:
         self.notes = run.notes
         self.unpaired_markers = run.unpaired_markers
 
+    def __repr__(self) -> str:
+        return f"<{self.format} trace of {', '.join(map(str, self.files)) or 'this process'}>"
+
     @functools.cached_property
     def kernels(self) -> list[Event]:
         return self._run.kernels()

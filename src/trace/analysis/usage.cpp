@@ -7,9 +7,11 @@ namespace axfuse::trace {
 namespace {
 
 /// By the ends of their names, after `aic_` or `aiv_`. MTE2 and MTE3 move data into and out of an Ascend core.
+/// The last two come from axfuse's own table.
 constexpr std::pair<std::string_view, double Usage::*> pipe_counters[] = {
-    {"mte2_ratio", &Usage::memory}, {"mte3_ratio", &Usage::memory}, {"fixpipe_ratio", &Usage::memory},
-    {"mac_ratio", &Usage::compute}, {"vec_ratio", &Usage::compute}, {"scalar_ratio", &Usage::scalar}};
+    {"mte2_ratio", &Usage::memory},   {"mte3_ratio", &Usage::memory},    {"fixpipe_ratio", &Usage::memory},
+    {"mac_ratio", &Usage::compute},   {"vec_ratio", &Usage::compute},    {"scalar_ratio", &Usage::scalar},
+    {"memory_ratio", &Usage::memory}, {"compute_ratio", &Usage::compute}};
 
 /// Between two measured sizes, the rate follows the logarithm of the size.
 double peak_bandwidth(const Peaks& peaks, double bytes) {

@@ -198,6 +198,10 @@ class KernelTableReader {
     for (const auto& [name, column] : counters_) {
       if (const auto value = parse_real(number_text(row, column))) detail.counters.push_back({name, *value});
     }
+    if (detail.counters.empty() && !cell(row, memory_use_).empty()) {
+      detail.counters = {{builder_.text("memory_ratio"), real(row, memory_use_) / 100},
+                         {builder_.text("compute_ratio"), real(row, compute_use_) / 100}};
+    }
     const auto id = [&](int column) { return parse_scaled(plain_number(cell(row, column), '.')).value_or(none); };
     const int64_t duration = time(row, duration_);
     const int64_t start = start_.column == none ? last_end_ : time(row, start_);
@@ -220,6 +224,8 @@ class KernelTableReader {
   int stream_ = header_.find({"Stream ID"});
   int bytes_ = header_.find({"Bytes"});
   int operations_ = header_.find({"Operations"});
+  int memory_use_ = header_.find({"Memory Use(%)"});
+  int compute_use_ = header_.find({"Compute Use(%)"});
   std::vector<std::pair<Text Detail::*, int>> texts_;
   std::vector<std::pair<Text, int>> counters_;
   std::optional<char> decimal_mark_;
