@@ -2,7 +2,7 @@
 """Time `axfuse trace summary` on generated traces, beside Python's `json.load` and PyTorch's nvprof reader.
 
     trace_speed.py kineto [--megabytes 500]
-    trace_speed.py nvprof [--kernels 1000000] [--peer-seconds 60]
+    trace_speed.py nvprof [--peer-seconds 60]
 
 Each contender is a process of its own, on a file in the page cache. axfuse's time includes starting Python; the peers'
 is that of the one call.
@@ -22,6 +22,7 @@ import tempfile
 import time
 from pathlib import Path
 
+NVPROF_KERNELS = (3125, 6250, 12_500, 125_000, 250_000, 500_000, 1_000_000)
 OPERATORS = [f"aten::{name}" for name in ("add", "mul", "addmm", "relu", "sum", "copy_", "native_layer_norm", "gelu")]
 KERNELS = [
     f"void at::native::vectorized_elementwise_kernel<4, at::native::Functor{k}<float>, std::array<char*, 3ul> >"
@@ -146,7 +147,7 @@ def kineto(folder, options):
 def nvprof(folder, options):
     print(f"{'kernels':>9}{'axfuse, s':>11}{'us each':>9}{'PyTorch, s':>12}{'ratio':>8}")
     peer = 0
-    for kernels in (options.kernels >> k for k in range(8, -1, -1)):
+    for kernels in NVPROF_KERNELS:
         path = folder / f"{kernels}.nvvp"
         write_nvprof(path, kernels)
         ours, _ = time_axfuse(path, kernels)
@@ -163,7 +164,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("format", choices=["kineto", "nvprof"])
     parser.add_argument("--megabytes", type=int, default=500)
-    parser.add_argument("--kernels", type=int, default=1_000_000)
     parser.add_argument("--peer-seconds", type=float, default=60)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

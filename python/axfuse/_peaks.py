@@ -21,10 +21,12 @@ def peaks(threads: int) -> tuple[dict[int, float], float]:
     `threads` is PyTorch's present count, and keys the cache.
     """
     source, target = torch.ones(2, _COPY_BYTES[-1] // 8, dtype=torch.float32, device="cpu")
-    bandwidths = {}
-    for moved in _COPY_BYTES:
+    bandwidths: dict[int, float] = {}
+    for moved in reversed(_COPY_BYTES):
         # Unlike `copy_`, which may call `memcpy` on one thread, this is a plain parallel loop.
         copy = functools.partial(torch.neg, source[: moved // 8], out=target[: moved // 8])
-        bandwidths[moved] = moved / _best_seconds(copy, runs=max(3, _COPY_BYTES[-2] // moved))
+        rate = moved / _best_seconds(copy, runs=max(3, _COPY_BYTES[-2] // moved))
+        # A cache is no slower than what is behind it, but on a busy machine a short copy waits for its threads.
+        bandwidths[moved] = max([rate, *bandwidths.values()])
     matrix, result = (values[: _MATRIX_SIZE**2].view(_MATRIX_SIZE, -1) for values in (source, target))
     return bandwidths, _MATRIX_SIZE**3 / _best_seconds(lambda: torch.mm(matrix, matrix, out=result), runs=5)

@@ -115,7 +115,7 @@ class KernelTableReader {
       return true;
     });
     if (start_.column == none)
-      builder_.trace.notes.emplace_back("It has no start times, so kernels are laid end to end");
+      builder_.trace.notes.emplace_back("No column is headed 'Start Time(us)', so kernels are laid end to end");
     if (starts_rounded_) {
       builder_.trace.notes.emplace_back("Start times are in scientific notation: a spreadsheet may have rounded them");
     }
