@@ -76,7 +76,7 @@ class Recording:
 
     def _export(self, profiler: torch.profiler.profile) -> None:
         profiler.export_chrome_trace(str(self._exported))
-        # PyTorch does not escape the quotes in an annotation's name, which makes its JSON invalid.
+        # Before 2.14, PyTorch does not escape the quotes in an annotation's name, which makes its JSON invalid.
         text = self._exported.read_bytes()
         text = _ANNOTATION.sub(lambda match: match[1] + re.sub(rb'(?<!\\)"', rb'\\"', match[2]), text)
         self._exported.write_bytes(text)

@@ -70,7 +70,8 @@ def test_an_error_in_the_block_passes_and_the_files_are_written(tmp_path):
 def test_an_annotation_may_hold_quotes(tmp_path):
     with axfuse.profile(tmp_path) as run, torch.profiler.record_function('5" layer, {"a": 1}'):
         pass
-    assert '5" layer, {"a": 1}' in [one.name for one in run.trace.host_ranges]
+    # From 2.14, PyTorch writes apostrophes in their place.
+    assert '5" layer, {"a": 1}' in [one.name.replace("'", '"') for one in run.trace.host_ranges]
 
 
 def test_too_few_steps(tmp_path):
