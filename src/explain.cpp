@@ -22,7 +22,8 @@ struct Tally {
       const Size count = volume(nest, varies[ref]);
       if (instr.touches_memory()) elements[{instr.buffer, instr.is_store()}] += count;
       if (instr.kind == Instr::Kind::apply) operations += count * static_cast<int64_t>(info(instr.op).cost);
-      if (instr.is_store() && !instr.assigns()) operations += count * length(instr.operands);
+      // A product adds in the instruction that multiplies.
+      if (instr.is_store() && !instr.assigns() && !nest.is_product()) operations += count;
     }
   }
 };

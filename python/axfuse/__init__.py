@@ -4,11 +4,13 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from axfuse import ops, trace
     from axfuse._explain import explain
     from axfuse._export.encoding import UnsavableError
     from axfuse._export.lowering import export
     from axfuse._export.program import Program, load
     from axfuse._native import FormatError, InternalError
+    from axfuse._profile import profile
     from axfuse._report import Fallback, GraphBreak, Kernel, Refusal, Report
 
 __all__ = [
@@ -24,6 +26,9 @@ __all__ = [
     "explain",
     "export",
     "load",
+    "ops",
+    "profile",
+    "trace",
 ]
 
 # Names are imported on first use, so that nothing waits for a part of PyTorch that it does not need.

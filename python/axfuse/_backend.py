@@ -1,6 +1,5 @@
 """The entry point that `torch.compile(backend="axfuse")` finds."""
 
-import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ from torch.fx import GraphModule
 
 from axfuse._decompositions import decompositions
 from axfuse._graph import CompiledGraph, compile_graph
-from axfuse._native import Executable, Products
+from axfuse._native import Executable
 from axfuse._report import Report
 from axfuse._targets import Options
 from axfuse._torch_private import tracing
@@ -33,16 +32,16 @@ def compile_dynamo_graph(
     chosen = Options.parse(options)
     direct: list[Executable] = []
 
-    def compile_aten(graph: GraphModule, products: Products) -> CompiledGraph:
-        compiled = compile_graph(graph, dataclasses.replace(chosen, products=products))
+    def compile_aten(graph: GraphModule) -> CompiledGraph:
+        compiled = compile_graph(graph, chosen)
         report.extend(compiled.report)
         return compiled
 
     def compile_training(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
-        return compile_aten(graph, Products.NEVER).executable
+        return compile_aten(graph).executable
 
     def compile_inference(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
-        compiled = compile_aten(graph, chosen.products)
+        compiled = compile_aten(graph)
         # PyTorch's operators need the wrapper to switch autograd and autocast off; kernels ignore both.
         if not compiled.report.fallbacks and not tracing.needs_runtime_wrapper(graph, example_inputs):
             direct.append(compiled.executable)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-from axfuse._targets import _cache_folder
+from axfuse._targets import cache_folder
 
 _VECTOR_FEATURES = re.compile(r"\b(?:sse4_2|avx\w*|fma|f16c|asimd\w*|sve2?|bf16)\b")
 
@@ -22,5 +22,5 @@ def facts() -> dict[str, str]:
         "CPU": f"{platform.machine()}, {torch.get_num_threads()} threads",
         "CPU features": " ".join(features),
         "Targets": f"cpu, cuda ({', '.join(gpus) or 'no device'})",
-        "Cache folder": _cache_folder(),
+        "Cache folder": cache_folder(),
     }

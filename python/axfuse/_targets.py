@@ -71,16 +71,16 @@ def target_for(graph: Graph, options: Options) -> Target:
 
 @functools.cache
 def cpu_compiler(vector_bytes: int, /) -> Compiler:
-    return Compiler.for_cpu(_hooks, vector_bytes, _cache_folder())
+    return Compiler.for_cpu(_hooks, vector_bytes, cache_folder())
 
 
 @functools.cache
 def cuda_compiler(device: int | None, driver: str, nvrtc: str, architecture: int, ordered: bool, /) -> Compiler:
     """Without a device, the tensors are on the CPU and the driver is an emulation."""
-    return Compiler.for_cuda(_hooks, device, driver, nvrtc, architecture, ordered, _cache_folder())
+    return Compiler.for_cuda(_hooks, device, driver, nvrtc, architecture, ordered, cache_folder())
 
 
-def _cache_folder() -> str:
+def cache_folder() -> str:
     return os.environ.get("AXFUSE_CACHE_DIR", platformdirs.user_cache_dir("axfuse"))
 
 

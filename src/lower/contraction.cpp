@@ -14,7 +14,7 @@ constexpr int64_t longest_sum = 8192;
 constexpr int64_t terms_in_part = 2048;
 
 /// A transposed left factor is copied if this many columns use each of its elements.
-constexpr double columns_for_copying_rows = 128;
+constexpr double columns_for_copying_rows = 48;
 /// Fewer rows than this do not repay copying the right factor.
 constexpr int64_t fewest_rows = 3;
 /// `bench/products.py` measures the generated products against PyTorch's libraries, with AVX2. With other vectors,

@@ -19,7 +19,6 @@ import axfuse
 import torch
 from axfuse._decompositions import decompositions
 from axfuse._graph import compile_graph
-from axfuse._native import Products
 from axfuse._targets import Options
 from axfuse._torch_private.tracing import cut_forward_from_backward
 from functorch.compile import aot_function, make_boxed_func, nop
@@ -64,7 +63,7 @@ def traced(function, reports=None, training=False):
     """With a list for its reports, the compiled function; without, the one that PyTorch only traces."""
 
     def compiler(graph, _inputs):
-        compiled = compile_graph(graph, Options(products=Products.NEVER if training else Products.WHERE_FASTER))
+        compiled = compile_graph(graph, Options())
         reports.append(compiled.report)
         return make_boxed_func(lambda *args: compiled.executable(list(args)))
 

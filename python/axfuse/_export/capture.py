@@ -81,7 +81,7 @@ def _as_example(value: Any) -> Any:
 
 def _close_with_writes(graph: Graph, specs: list[Any], inputs: Mapping[str, Node], state: Mapping[Node, Any]) -> None:
     output = graph.output_node()
-    values = list(zip(output.args[0], specs, strict=True))  # type: ignore[arg-type]
+    values: list[tuple[Any, Any]] = list(zip(output.args[0], specs, strict=True))  # type: ignore[arg-type]
     writes: dict[Node, Node] = {}
     with graph.inserting_before(output):
         for value, spec in values:
