@@ -93,7 +93,7 @@ class Linker {
     verify_what_is_known();
     if (program_.written_inputs.empty()) return;
     // Nothing guards that inputs which were apart when they were traced still are.
-    Program::Isolate isolate;
+    Program::Isolate isolate{{}, !graph_.guarded};
     for (const NodeId id : program_.inputs) {
       if (graph_[id].host_value()->kind != HostValue::Kind::tensor) continue;
       const Buffer& buffer = loops_.buffers[buffer_of_[id]];

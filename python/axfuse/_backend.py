@@ -32,16 +32,16 @@ def compile_dynamo_graph(
     chosen = Options.parse(options)
     direct: list[Executable] = []
 
-    def compile_aten(graph: GraphModule) -> CompiledGraph:
-        compiled = compile_graph(graph, chosen)
+    def compile_aten(graph: GraphModule, options: Options) -> CompiledGraph:
+        compiled = compile_graph(graph, options)
         report.extend(compiled.report)
         return compiled
 
     def compile_training(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
-        return compile_aten(graph).executable
+        return compile_aten(graph, chosen.for_training()).executable
 
     def compile_inference(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
-        compiled = compile_aten(graph)
+        compiled = compile_aten(graph, chosen)
         # PyTorch's operators need the wrapper to switch autograd and autocast off; kernels ignore both.
         if not compiled.report.fallbacks and not tracing.needs_runtime_wrapper(graph, example_inputs):
             direct.append(compiled.executable)

@@ -42,6 +42,10 @@ class Options:
         }
         return Options(**{**given, **derived})
 
+    def for_training(self) -> "Options":
+        is_default = self.products is Products.WHERE_FASTER
+        return dataclasses.replace(self, products=Products.WHERE_FASTER_IN_TRAINING) if is_default else self
+
 
 @dataclasses.dataclass(frozen=True)
 class Target:

@@ -90,6 +90,7 @@ void bind_compiler(nb::module_& module) {
   const nb::class_<HostNumber> host_number(module, "HostNumber");
   nb::enum_<ProductPolicy::Use>(module, "Products")
       .value("NEVER", ProductPolicy::Use::never)
+      .value("WHERE_FASTER_IN_TRAINING", ProductPolicy::Use::where_faster_in_training)
       .value("WHERE_FASTER", ProductPolicy::Use::where_faster)
       .value("ALWAYS", ProductPolicy::Use::always);
   nb::class_<Builder>(module, "Builder")

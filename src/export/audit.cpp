@@ -1,7 +1,6 @@
 #include "export/audit.h"
 
-#include <set>
-
+#include "export/bounds.h"
 #include "export/plain_host.h"
 
 namespace axfuse {
@@ -12,7 +11,7 @@ constexpr double largest_count = 1e15;
 
 class Auditor {
  public:
-  explicit Auditor(FrozenGraph& frozen) : frozen_(frozen), graph_(frozen.graph), defined_(graph_.symbol_count) {}
+  explicit Auditor(const FrozenGraph& frozen) : frozen_(frozen), graph_(frozen.graph), defined_(graph_.symbol_count) {}
 
   void run() {
     const auto inputs = filtered(count_to(length(graph_.nodes)), [&](NodeId id) { return graph_[id].is<Input>(); });
@@ -63,50 +62,20 @@ class Auditor {
     return is_first;
   }
 
-  /// `low <= high`, wherever a tensor of `shape` has elements.
-  void expect_at_most(const Size& low, const Size& high, const Node& node, const Shape& shape = {}) {
-    if (provably_le(low, high)) return;
-    const Size excess = max(low - high, 0) * min(product(shape), 1);
-    require(excess == 0 || !(low - high).is_static(), "an access reaches outside its tensor");
-    if (excess != 0 && assumed_.insert(excess.text()).second)
-      graph_.assumptions.push_back({excess, 0, node.origin, "the sizes do not fit the saved graph"});
+  /// Steps through a tensor of `shape`.
+  void use_steps(const Shape& steps, const Shape& shape) const {
+    use(steps);
+    for (int k = 0; k < length(steps); ++k)
+      require(std::abs(static_cast<double>(steps[k].hint()) * estimate(shape[k])) <= largest_count,
+              "a step is too large");
   }
 
-  void check_map(const IndexMap& map, const Shape& from, const Shape& into, const Node& node) {
-    for (int k = 0; k < length(map); ++k) {
-      use(map[k].steps);
-      use({map[k].offset});
-      Size low = map[k].offset;
-      Size high = low;
-      for (int axis = 0; axis < length(from); ++axis) {
-        const Size& step = map[k].steps[axis];
-        require(std::abs(static_cast<double>(step.hint()) * estimate(from[axis])) <= largest_count,
-                "a step is too large");
-        low += min(step, 0) * (from[axis] - 1);
-        high += max(step, 0) * (from[axis] - 1);
-      }
-      expect_at_most(0, low, node, from);
-      expect_at_most(high + 1, into[k], node, from);
+  void use_map(const IndexMap& map, const Shape& from) const {
+    for (const auto& [offset, steps] : map) {
+      use({offset});
+      use_steps(steps, from);
     }
   }
-
-  void check_coordinates(const std::vector<Coordinate>& coordinates, const Shape& domain, const Node& node) {
-    for (int k = 0; k < length(coordinates); ++k) {
-      if (coordinates[k].kind == Coordinate::Kind::axis)
-        expect_at_most(domain[coordinates[k].source], operand_shape(node, 0)[k], node, domain);
-    }
-  }
-
-  void check_strides(const Shape& strides, const Node& node) {
-    use(strides);
-    for (int k = 0; k < length(strides); ++k) {
-      expect_at_most(0, strides[k], node, node.shape);
-      require(static_cast<double>(strides[k].hint()) * estimate(node.shape[k]) <= largest_count,
-              "a stride is too large");
-    }
-  }
-
-  [[nodiscard]] const Shape& operand_shape(const Node& node, int k) const { return graph_[node.operands[k]].shape; }
 
   void check(const Node& node) {
     if (const auto* external = node.as<External>()) {
@@ -116,26 +85,18 @@ class Auditor {
     }
     use(node.shape);
     double elements = 1;
-    for (const Size& size : node.shape) {
-      expect_at_most(0, size, node);
-      elements *= static_cast<double>(std::max<int64_t>(size.hint(), 1));
-    }
+    for (const Size& size : node.shape) elements *= static_cast<double>(std::max<int64_t>(size.hint(), 1));
     require(elements <= largest_count, "a tensor is too large");
-    if (const HostValue* held = node.host_value()) check_strides(held->strides, node);
-    std::visit(
-        Overloaded{
-            [&](const View& view) { check_map(view.source, node.shape, operand_shape(node, 0), node); },
-            [&](const Overlay& overlay) { check_map(overlay.region, operand_shape(node, 1), node.shape, node); },
-            [&](const Gather& gather) { check_coordinates(gather.coordinates, node.shape, node); },
-            [&](const Scatter& scatter) { check_coordinates(scatter.coordinates, operand_shape(node, 1), node); },
-            [&](const Reshape&) { expect_at_most(product(node.shape), product(operand_shape(node, 0)), node); },
-            [&](const Materialize& copy) { check_strides(copy.strides.value_or(Shape{}), node); },
-            [&](const Store&) { require(!graph_[node.operands[0]].frozen, "a frozen weight is written"); },
-            [&](const Check& check) { use({check.failure.bound}); },
-            [&](const Iota& iota) { use_in_values(iota.value); },
-            [](const auto&) {},
-        },
-        node.primitive);
+    use_steps(node.strides(), node.shape);
+    std::visit(Overloaded{
+                   [&](const View& view) { use_map(view.source, node.shape); },
+                   [&](const Overlay& overlay) { use_map(overlay.region, graph_[node.operands[1]].shape); },
+                   [&](const Store&) { require(!graph_[node.operands[0]].frozen, "a frozen weight is written"); },
+                   [&](const Check& check) { use({check.failure.bound}); },
+                   [&](const Iota& iota) { use_in_values(iota.value); },
+                   [](const auto&) {},
+               },
+               node.primitive);
   }
 
   /// An iota's numbers address nothing, and may be of any magnitude.
@@ -159,13 +120,15 @@ class Auditor {
   }
 
   const FrozenGraph& frozen_;
-  Graph& graph_;
+  const Graph& graph_;
   std::vector<bool> defined_;
-  std::set<std::string> assumed_;
 };
 
 }  // namespace
 
-void audit(FrozenGraph& frozen) { Auditor(frozen).run(); }
+void audit(FrozenGraph& frozen) {
+  Auditor(frozen).run();
+  assume_bounds(frozen.graph);
+}
 
 }  // namespace axfuse

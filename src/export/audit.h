@@ -4,9 +4,8 @@
 
 namespace axfuse {
 
-/// Checks of a graph from a file what lowering guarantees of its own: that every access stays inside its tensor, every
-/// weight inside the file, and every symbol is defined before its use. What only a call's sizes can decide becomes an
-/// assumption. Throws `InternalError` otherwise.
+/// Checks of a graph from a file what lowering guarantees of its own: that every symbol is defined before its use,
+/// every number is of a sane magnitude, every weight lies inside the file, and `assume_bounds`. Throws `InternalError`.
 void audit(FrozenGraph& frozen);
 
 }  // namespace axfuse

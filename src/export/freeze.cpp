@@ -4,6 +4,7 @@
 #include <map>
 
 #include "compile.h"
+#include "export/bounds.h"
 #include "ir/rebuild.h"
 #include "simplify/simplify.h"
 
@@ -139,10 +140,15 @@ class Freezer {
 
 }  // namespace
 
-FrozenGraph freeze(const Graph& source, const std::vector<std::optional<TensorView>>& state, const cpu::Jit& jit,
+FrozenGraph freeze(Graph graph, const std::vector<std::optional<TensorView>>& state, const cpu::Jit& jit,
                    const Threads& threads) {
-  const Graph graph = simplify(source);
-  return Freezer(graph, state).freeze(jit, threads);
+  // Tracing takes each size that varies to be 2 or more. The views that the host takes are bounded before they are
+  // dropped.
+  assume_bounds(graph);
+  graph = simplify(graph);
+  FrozenGraph frozen = Freezer(graph, state).freeze(jit, threads);
+  assume_bounds(frozen.graph);
+  return frozen;
 }
 
 }  // namespace axfuse

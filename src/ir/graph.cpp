@@ -38,6 +38,11 @@ bool Node::is_held_by_host() const {
   return host_value() != nullptr || (materialize != nullptr && materialize->strides);
 }
 
+Shape Node::strides() const {
+  if (const HostValue* held = host_value()) return held->strides;
+  return is_held_by_host() ? *as<Materialize>()->strides : Shape{};
+}
+
 bool Node::has_effect() const {
   const auto* external = as<External>();
   return external != nullptr ? external->ordered || external->mutates : is<Check, Store>();

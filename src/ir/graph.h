@@ -163,6 +163,8 @@ struct Node {
   /// Null unless this is an input or an external.
   [[nodiscard]] const HostValue* host_value() const;
   [[nodiscard]] bool is_held_by_host() const;
+  /// Of a tensor that the host holds. Other nodes have none.
+  [[nodiscard]] Shape strides() const;
   [[nodiscard]] bool has_effect() const;
 };
 
@@ -182,7 +184,8 @@ struct Assumption {
 
 /// When matrix products, convolutions and attention get generated kernels, and not those of the host's libraries.
 struct ProductPolicy {
-  enum class Use : uint8_t { never, where_faster, always };
+  /// Training saves most products' results and transposes their factors, so fewer of them gain.
+  enum class Use : uint8_t { never, where_faster_in_training, where_faster, always };
   Use use = Use::never;
   int panel_bytes = 64;     ///< the columns that the target takes at once
   bool is_measured = true;  ///< `where_faster` has been measured for the target's kind of vectors

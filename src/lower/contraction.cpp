@@ -15,6 +15,8 @@ constexpr int64_t terms_in_part = 2048;
 
 /// A transposed left factor is copied if this many columns use each of its elements.
 constexpr double columns_for_copying_rows = 48;
+/// With every side this long, BLAS runs near the processor's peak.
+constexpr double side_for_blas = 256;
 /// Fewer rows than this do not repay copying the right factor.
 constexpr int64_t fewest_rows = 3;
 /// `bench/products.py` measures the generated products against PyTorch's libraries, with AVX2. With other vectors,
@@ -58,9 +60,8 @@ void only_if_generated(Call& call, DType dtype, const Size& rows, bool has_advan
   const auto [use, panel_bytes, is_measured] = call.site().graph->products;
   const bool is_faster =
       has_advantage && (is_measured || (dtype == DType::float32 && rows.hint() <= most_rows_unmeasured));
-  only_if(
-      is_float(dtype) && (use == ProductPolicy::Use::always || (use == ProductPolicy::Use::where_faster && is_faster)),
-      "PyTorch's library is as fast here");
+  only_if(is_float(dtype) && (use == ProductPolicy::Use::always || (use != ProductPolicy::Use::never && is_faster)),
+          "PyTorch's library is as fast here");
 }
 
 Tensor elementwise_matrix_product(const Tensor& left, const Tensor& right) {
@@ -101,10 +102,20 @@ Tensor contract(const Tensor& left, const Tensor& right, const std::vector<int>&
   return result.slice(result.rank() - 1, 0, columns);
 }
 
+bool matrix_product_has_advantage(const Tensor& left, const Tensor& right) {
+  const Size terms = left.size(left.rank() - 1);
+  // Such a sum runs over a batch, and may grow far longer than one pass adds accurately.
+  if (left.rank() == 2 && !terms.is_static() && terms.hint() <= longest_sum) return false;
+  const double shortest =
+      std::min({estimate(left.size(left.rank() - 2)), estimate(terms), estimate(right.size(right.rank() - 1))});
+  return left.site().graph->products.use != ProductPolicy::Use::where_faster_in_training || shortest < side_for_blas ||
+         is_half(left.dtype());
+}
+
 Tensor generated_matrix_product(const Tensor& left, const Tensor& right) {
   const int rank = left.rank();
   const Size columns = right.size(rank - 1);
-  if (provably_le(longest_sum + 1, left.size(rank - 1))) return in_parts(left, right);
+  if (left.size(rank - 1).hint() > longest_sum) return in_parts(left, right);
   if (provably_le(columns, fewest_columns - 1) && !left.is_frozen())
     return elementwise_matrix_product(left, transposed(row_major(transposed(right))));
   if (reads_in_place(left.size(rank - 2), right)) return elementwise_matrix_product(left, right);

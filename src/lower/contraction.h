@@ -30,6 +30,9 @@ void only_if_generated(Call& call, DType dtype, const Size& rows, bool has_advan
 /// Whether so few rows would not repay copying the right factor into panels.
 [[nodiscard]] bool reads_in_place(const Size& rows, const Tensor& right);
 
+/// The `has_advantage` of a matrix product.
+[[nodiscard]] bool matrix_product_has_advantage(const Tensor& left, const Tensor& right);
+
 /// `[batch..., m, k]` times `[batch..., k, n]`, in their arithmetic type.
 [[nodiscard]] Tensor generated_matrix_product(const Tensor& left, const Tensor& right);
 

@@ -22,12 +22,13 @@ Tensor matrix_product(Call& call, const Tensor& left, const Tensor& right) {
   const bool has_no_other_way =
       !is_float(left.dtype()) && call.site().graph->products.use == ProductPolicy::Use::always;
   if (is_small || has_no_other_way) return elementwise_matrix_product(left, right);
-  only_if_generated(call, left.dtype(), left.size(rank - 2));
+  only_if_generated(call, left.dtype(), left.size(rank - 2), matrix_product_has_advantage(left, right));
   return generated_matrix_product(left, right);
 }
 
 /// A zero `beta` ignores `self`, NaN and all.
 Tensor scale_and_add(Call& call, const Tensor& value) {
+  only_if(call.static_number("alpha") != 0, "BLAS then ignores the factors, NaN and all");
   const Tensor scaled = call.static_number("alpha") == 1 ? value : value * call.parameter("alpha");
   const Tensor self = call.input();
   const std::optional<double> beta = call.static_number("beta");

@@ -109,8 +109,11 @@ Obstacle target_irregularity(const Request& request) {
   for (int k = 0; k < length(request.out); ++k) {
     const TensorView& out = request.out[k];
     if (out.dtype != request.self().dtype) return "`out` has another type";
-    // An empty `out` with a storage could grow over an argument.
-    if (out.elements() == 0 && out.data == nullptr) continue;
+    // An empty `out` may only grow if no other tensor of the call can share its storage.
+    const auto has_no_memory = [](const TensorView& tensor) { return tensor.data == nullptr; };
+    if (out.elements() == 0 && has_no_memory(out) && request.out.size() == 1 &&
+        std::ranges::none_of(tensors, has_no_memory))
+      continue;
     if (!std::ranges::equal(out.sizes, result_sizes(request, k)) || !row_stride(out, 0))
       return "`out` is neither empty nor a row-major tensor of the result's shape";
   }

@@ -80,12 +80,16 @@ struct Runner {
   void refuse_overlapping_writes(const Program::Isolate& step) const {
     for (const auto& a : step.inputs) {
       for (const auto& b : step.inputs) {
-        const bool starts_inside = &a != &b && a.written && b.written && start_of(a) <= start_of(b) &&
-                                   start_of(b) < start_of(a) + value(a.bytes);
+        const bool conflicts = step.refuses ? a.written || b.written : a.written && b.written;
+        const bool starts_inside =
+            &a != &b && conflicts && start_of(a) <= start_of(b) && start_of(b) < start_of(a) + value(a.bytes);
         if (!starts_inside || !host.may_overlap(a.object, b.object)) continue;
-        throw UserError(ErrorKind::runtime,
-                        "two inputs that are written in place overlap, but were apart when they were traced; compile "
-                        "the function anew for overlapping inputs");
+        throw UserError(
+            ErrorKind::runtime,
+            step.refuses
+                ? "an argument that the program writes overlaps another; pass a copy"
+                : "two inputs that are written in place overlap, but were apart when they were traced; compile "
+                  "the function anew for overlapping inputs");
       }
     }
   }
@@ -108,6 +112,7 @@ struct Runner {
       if (input.written) continue;
       const auto after = std::ranges::lower_bound(written, std::pair(start_of(input) + value(input.bytes), int64_t{0}));
       if (after == written.begin() || std::prev(after)->second <= start_of(input)) continue;
+      if (step.refuses) refuse_overlapping_writes(step);
       workspace.addresses[input.buffer] = host.conform(input.object, input.dtype, evaluate({}, input.strides).second);
     }
   }

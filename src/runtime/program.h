@@ -41,6 +41,7 @@ struct Program {
       bool written = false;
     };
     std::vector<Input> inputs;
+    bool refuses = false;  ///< any overlap is an error, since the graph may read the input after the write
   };
   struct CallHost {
     int external = 0;

@@ -46,13 +46,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     std::memset(frozen.weights->reserve(fuzzed_weight_bytes), 0, fuzzed_weight_bytes);
     audit(frozen);
     const auto is_small = [](const Node& node) {
-      const HostValue* held = node.host_value();
-      const auto* copy = node.as<Materialize>();
-      const Shape strides =
-          held != nullptr ? held->strides : (copy != nullptr ? copy->strides.value_or(Shape{}) : Shape{});
       const auto is_modest = [](const Size& size) { return estimate(size) <= most_elements; };
       return estimate(node.shape) <= most_elements && std::ranges::all_of(node.shape, is_modest) &&
-             std::ranges::all_of(strides, is_modest);
+             std::ranges::all_of(node.strides(), is_modest);
     };
     if (std::ranges::all_of(frozen.graph.nodes, is_small)) run_on_zeros(frozen);
   } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): an error is a right answer

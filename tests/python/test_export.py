@@ -1,7 +1,9 @@
 """`axfuse.export`: what a program takes, returns and keeps."""
 
 import collections
+import copy
 import gc
+import re
 import threading
 
 import axfuse
@@ -48,7 +50,7 @@ def test_a_weight_that_is_used_twice_is_packed_once():
 
 def test_a_returned_weight_is_a_copy():
     weight = randn(4, 4)
-    program = axfuse.export(lambda x: (weight, weight.T[1:], x), randn(2))
+    program = axfuse.export(lambda x: (weight, weight.T[1:], torch.view_as_complex(weight.view(8, 2)), x), randn(2))
     for result in program(randn(2)):
         result.zero_()
     assert_close(program(randn(2))[:2], (weight, weight.T[1:]))
@@ -179,6 +181,50 @@ def test_relations_between_sizes_are_checked():
     assert branching(torch.zeros(9)).tolist() == [1] * 9
     with pytest.raises(RuntimeError):
         branching(torch.zeros(8))
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x[:2] + 1,
+        lambda x: x[-2:],
+        lambda x: x[1:] * 2,
+        lambda x: x.squeeze(0),
+        lambda x: x[:1].sum(0),
+    ],
+)
+@pytest.mark.parametrize("rows", [0, 1])
+def test_sizes_below_what_tracing_assumes_are_right_or_refused(function, rows):
+    program, x = axfuse.export(function, randn(6, 8), ({0: Dim.DYNAMIC},)), randn(6, 8)[:rows]
+    try:
+        got = program(x)
+    except RuntimeError as error:
+        assert re.search("trac(ed|ing)", str(error))  # noqa: PT017
+    else:
+        assert_close(got, function(x))
+
+
+def test_a_written_argument_must_not_overlap_another():
+    program, x = axfuse.export(lambda a, b: (a.add_(1), b * 2)[1], (randn(4), randn(4))), torch.zeros(8)
+    with pytest.raises(RuntimeError, match="writes overlaps another"):
+        program(x[:4], x[3:7])
+    assert (program(x[::2], x[1::2]).tolist(), x.tolist()) == ([0] * 4, [1, 0] * 4)
+
+
+def test_writes_reach_any_array():
+    program, x = axfuse.export(lambda a: a.mul_(2) + 1, randn(3)), numpy.arange(3, dtype="f")
+    program(x)
+    program(x[::-1])
+    assert x.tolist() == [0, 4, 8]
+
+
+def test_a_copy_has_the_arithmetic_on_sizes():
+    def function(x, y):
+        return collections.defaultdict(list, a=x * x.size(0) ** -0.5, b=y * torch.sym_sqrt(x.size(0)))
+
+    program = copy.deepcopy(axfuse.export(function, {"y": randn(1), "x": randn(5)}, {"x": {0: Dim.DYNAMIC}, "y": None}))
+    x, y = randn(9), randn(1)
+    assert_close(program(x, y), dict(function(x, y)))
 
 
 def test_an_integer_argument_may_vary():

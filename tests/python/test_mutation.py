@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-import torch.nn.functional as F
 from support import assert_close, check
 from torch import randint, randn
 
@@ -57,10 +56,10 @@ def test_a_cache_update_touches_only_its_rows(update):
             keys[:, :, 5:6] = key * 2
         else:
             keys.index_copy_(2, position, key * 2)
-        return F.scaled_dot_product_attention(query, keys, keys)
+        return keys.median(2, keepdim=True).values * query
 
     inputs = randn(1, 4, 999, 16), torch.tensor([5]), randn(1, 4, 1, 16), randn(1, 4, 1, 16)
-    report = check(program, *inputs, fallbacks=["_scaled_dot_product_flash_attention_for_cpu"])
+    report = check(program, *inputs, fallbacks=["median"])
     loops = [
         line for kernel in report.kernels for line in kernel.listing.splitlines() if line.startswith(("for", "tiles"))
     ]

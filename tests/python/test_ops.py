@@ -198,6 +198,12 @@ def test_cat_keeps_the_channels_last():
     assert ops.cat(pieces, 1).stride() == torch.cat(pieces, 1).stride()
 
 
+@pytest.mark.usefixtures("_kernels_always")
+def test_an_empty_out_that_is_also_an_input_is_left_to_pytorch():
+    x, empty = torch.randn(9, 4), torch.empty(9, 0)
+    assert ops.which("cat", [x, empty, x], 1, out=empty).route == "device"
+
+
 def test_new_sizes_compile_nothing():
     def call(nodes, edges):
         args = torch.randn(nodes, 48), 0, torch.randint(nodes, (edges,)), torch.randn(edges, 48)

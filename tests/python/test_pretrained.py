@@ -1,6 +1,7 @@
 """Pretrained models against eager mode, in inference and for one training step."""
 
 import copy
+import inspect
 import pathlib
 import re
 import runpy
@@ -93,7 +94,9 @@ def test_export_runs_with_and_without_pytorch(load):
     got = program(**inputs)
     assert type(got) is type(want)
     torch.testing.assert_close(tensors_in(got), tensors_in(want), rtol=1e-4, atol=1e-4)
-    alone = run_without_pytorch(program, inputs.values(), [t.dtype for t in tensors_in(want)])
+    alone = run_without_pytorch(
+        program, inspect.signature(model.forward).bind(**inputs).args, [t.dtype for t in tensors_in(want)]
+    )
     torch.testing.assert_close(alone, tensors_in(got), rtol=0, atol=0)
 
 

@@ -50,9 +50,10 @@ def test_large_products(shape):
     assert_generated(F.linear, torch.randn(m, k), frozen=[torch.randn(n, k) / k**0.5, torch.randn(n)])
 
 
-def test_symbolic_rows_terms_and_columns():
+@pytest.mark.parametrize("traced_terms", [50, 9000])
+def test_symbolic_rows_terms_and_columns(traced_terms):
     auto = torch.export.Dim.DYNAMIC
-    sizes = [(40, 50, 60), (1, 1, 1), (0, 3, 5), (3, 0, 5), (13, 7, 301), (500, 129, 17)]
+    sizes = [(40, traced_terms, 60), (5, 4096, 9), (1, 1, 1), (0, 3, 5), (3, 0, 5), (13, 7, 301), (500, 129, 17)]
     first, *others = [(torch.randn(m, k), torch.randn(k, n)) for m, k, n in sizes]
     assert_generated(torch.mm, *first, dynamic_shapes=({0: auto, 1: auto},) * 2, other_inputs=others)
 
@@ -113,6 +114,11 @@ def test_special_values_stay_in_their_rows_and_columns():
     a, b = torch.randn(20, 300), torch.randn(300, 1000)
     a[3, 7], b[5, 999] = torch.inf, torch.nan
     assert_generated(torch.mm, a, frozen=[b])
+
+
+def test_a_zero_alpha_ignores_the_factors():
+    factors = torch.full((30, 50), torch.nan), torch.randn(50, 40)
+    check(lambda bias, a, b: torch.addmm(bias, a, b, alpha=0), torch.randn(40), *factors, fallbacks=["addmm"])
 
 
 def test_a_layer_with_its_bias_activation_and_residual_is_one_kernel():

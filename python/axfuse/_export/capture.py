@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import operator
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,6 +14,7 @@ from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Graph, GraphModule, Node
 
 from axfuse._decompositions import decompositions
+from axfuse._operators import is_view
 from axfuse._torch_private import eager, tracing
 
 aten = torch.ops.aten
@@ -45,6 +47,7 @@ def capture(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Captured:
     _close_with_writes(graph, signature.output_specs, by_target, state)
     for node in graph.find_nodes(op="call_function", target=aten.index.Tensor):
         _index_by_positions(graph, node)
+    _copy_returned_weights(graph, state)
     call = program.module_call_graph[0].signature
     assert call is not None
     names = call.forward_arg_names or [f"args_{k}" for k in range(call.in_spec.child(0).num_children)]
@@ -70,7 +73,9 @@ def trace(model: Any, example_inputs: Any, dynamic_shapes: Any) -> ExportedProgr
     if inspect.isbuiltin(builtin := model):  # it has no signature
         model, dynamic_shapes = (lambda *args: builtin(*args)), dynamic_shapes and (dynamic_shapes,)
     module = model if isinstance(model, torch.nn.Module) else _Function(model)
-    return torch.export.export(module, args, kwargs, dynamic_shapes=dynamic_shapes)
+    # What may be passed by position is traced so, which lets calls do either.
+    bound = inspect.signature(module.forward).bind(*args, **kwargs)
+    return torch.export.export(module, bound.args, bound.kwargs, dynamic_shapes=dynamic_shapes)
 
 
 def _as_example(value: Any) -> Any:
@@ -90,6 +95,22 @@ def _close_with_writes(graph: Graph, specs: list[Any], inputs: Mapping[str, Node
                 # Eager mode returns the written argument itself.
                 writes |= {} if inputs[spec.target] in state else {value: write}
     output.args = (tuple(writes.get(value, value) for value, spec in values if spec.kind == OutputKind.USER_OUTPUT),)
+
+
+def _copy_returned_weights(graph: Graph, state: Mapping[Node, Any]) -> None:
+    """A caller who writes to a result must not change the program."""
+    output = first_write = graph.output_node()
+    while first_write.prev.target is aten.copy_.default:
+        first_write = first_write.prev
+    for result in output.all_input_nodes:
+        base = result
+        while base.target is operator.getitem or (isinstance(base.target, eager.OpOverload) and is_view(base.target)):
+            base = base.all_input_nodes[0]
+        if base in state:
+            with graph.inserting_before(first_write), result.meta["val"].fake_mode:
+                copy = graph.call_function(aten.clone.default, (result,))
+                copy.meta["val"] = result.meta["val"].clone()
+            output.replace_input_with(result, copy)
 
 
 def _index_by_positions(graph: Graph, node: Node) -> None:

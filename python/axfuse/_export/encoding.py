@@ -32,9 +32,14 @@ _ARITHMETIC = (
     "or_",
 )
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(operator, name) for name in (*_ARITHMETIC, "getitem")},
+    **{name: getattr(operator, name) for name in (*_ARITHMETIC, "pow", "abs", "getitem")},
     **{name: getattr(math, name) for name in ("ceil", "floor", "trunc", "sqrt")},
-    **{name: getattr(torch, name) for name in ("sym_float", "sym_int", "sym_not", "sym_min", "sym_max", "sym_ite")},
+    **eager.SYMBOLIC_MATH,
+    "round": round,
+    **{
+        name: getattr(torch, name)
+        for name in ("sym_float", "sym_int", "sym_not", "sym_min", "sym_max", "sym_ite", "sym_sum")
+    },
 }
 _NAMES = {function: name for name, function in _FUNCTIONS.items()}
 _TORCH_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)

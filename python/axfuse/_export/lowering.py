@@ -2,9 +2,10 @@
 
 import collections
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import sympy
 import torch
 from torch.fx import Node as FxNode
 
@@ -144,27 +145,30 @@ class _Freezer(Walker):
                 tracing.expression_of(condition), str(node.args[1])
             ):
                 return None
+        if node.target in (aten.squeeze.default, aten.squeeze.dim, aten.squeeze.dims):
+            self._assume_nothing_more_is_squeezed(node)
         return super()._add(node, store_everything)
+
+    def _assume_nothing_more_is_squeezed(self, node: FxNode) -> None:
+        shape = node.all_input_nodes[0].meta["val"].shape
+        for axis in eager.leaves_of(node.args[1:]) if node.args[1:] else range(len(shape)):
+            if shape and isinstance(shape[axis], torch.SymInt):
+                self._assume(
+                    sympy.Ne(tracing.expression_of(shape[axis]), 1),
+                    f"dimension {axis} has size 1, and was traced as one that stays",
+                )
 
     def _entry_of(self, op: eager.OpOverload) -> Callable[..., Any]:
         return op  # which has a name to be saved by
 
     def _results(self, values: Any) -> Any:
-        """A view of a value that the caller does not otherwise get needs no base. One of a weight must have none."""
+        """A view of a value that the caller does not otherwise get is computed straight into memory of its own."""
         tensors = [value for value in values if isinstance(value, TensorValue)]
         sharers = collections.Counter(value.base or value for value in tensors)
-        own: Mapping[TensorValue, TensorValue] = {
-            value: TensorValue(
-                value.node, value.traced if tracing.is_dense(value.traced) else value.traced.contiguous()
-            )
+        own = {
+            value: TensorValue(value.node, value.traced)
             for value in tensors
-            if (value.base or value) in self._weights.values()
-            or (
-                value.base is not None
-                and value.base.held is None
-                and sharers[value.base] == 1
-                and tracing.is_dense(value.traced)
-            )
+            if value.base and value.base.held is None and sharers[value.base] == 1 and tracing.is_dense(value.traced)
         }
         return list(
             super()._results([own.get(value, value) if isinstance(value, TensorValue) else value for value in values])

@@ -2,6 +2,8 @@
 
 import functools
 import os
+import pathlib
+import tempfile
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -51,6 +53,12 @@ class Program(BoundProgram):
         calls = [encoding.encode_call(call) for call in self._calls]
         self._frozen.save(path, calls, encoding.encode_signature(self._signature))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles hold the saved file."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.save(path := pathlib.Path(folder, "program.axf"))
+            return _from_bytes, (path.read_bytes(),)
+
     def _call_in_general(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         given = self._signature.match(args, kwargs)
         arguments = tuple(slot.accept(value) for slot, value in given)
@@ -59,8 +67,18 @@ class Program(BoundProgram):
                 result = self._run(arguments)
         else:
             result = self._run(arguments)
+        for (_, value), tensor in zip(given, arguments, strict=True):
+            was_written = isinstance(value, numpy.ndarray) and eager.version_of(tensor) > 0
+            if was_written and not numpy.may_share_memory(value, tensor.numpy()):
+                value[...] = tensor.numpy()
         arrays = [isinstance(value, numpy.ndarray) for slot, value in given if slot.dtype is not None]
         return eager.map_leaves(_as_array, result) if arrays and all(arrays) else result
+
+
+def _from_bytes(saved: bytes) -> Program:
+    with tempfile.NamedTemporaryFile() as file:
+        pathlib.Path(file.name).write_bytes(saved)
+        return load(file.name)
 
 
 def _as_array(value: Any) -> Any:

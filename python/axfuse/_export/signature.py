@@ -1,5 +1,6 @@
 """How a program's arguments and results nest."""
 
+import collections
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -25,7 +26,8 @@ class Slot:
                 raise TypeError(f"input {self.name} must be an integer and is {type(value).__name__}")
             return int(value)
         if isinstance(value, numpy.ndarray):
-            value = torch.from_numpy(value if _is_shareable(value) else value.astype(value.dtype.newbyteorder("=")))
+            with torch.inference_mode(False):  # so that it counts the writes to it
+                value = torch.from_numpy(value if _is_shareable(value) else value.astype(value.dtype.newbyteorder("=")))
         if not isinstance(value, torch.Tensor):
             raise TypeError(f"input {self.name} must be a tensor or an array and is {type(value).__name__}")
         if value.dtype != self.dtype:
@@ -96,8 +98,10 @@ def nested(spec: Any, leaves: Iterator[Any], tuples: bool = False) -> Any:
     if spec.is_leaf():
         return next(leaves)
     items = [nested(spec.child(k), leaves, tuples) for k in range(spec.num_children)]
-    if isinstance(spec.type, type) and issubclass(spec.type, Mapping) and len(spec.context) == len(items):
-        return dict(zip(spec.context, items, strict=True))
+    if isinstance(spec.type, type) and issubclass(spec.type, Mapping):
+        keys = spec.context[1] if spec.type is collections.defaultdict else spec.context
+        if isinstance(keys, list) and len(keys) == len(items):
+            return dict(zip(keys, items, strict=True))
     return tuple(items) if tuples and spec.type is not list else items
 
 

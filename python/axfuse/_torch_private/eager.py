@@ -1,6 +1,7 @@
 """What running needs. Unlike `tracing`, it imports nothing that `import torch` has not."""
 
 import functools
+import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -27,6 +28,13 @@ map_leaves = _pytree.tree_map
 leaves_of = _pytree.tree_leaves
 tree_of = _pytree.tree_structure
 
+SYMBOLIC_MATH = {
+    name[1:]: function
+    for name, function in vars(torch).items()
+    if name.startswith("_sym_") and inspect.isfunction(function)
+}
+"""What tracing makes of `math` functions on sizes."""
+
 INTERCEPTORS = (
     torch._C._len_torch_dispatch_stack,
     torch._C._are_functorch_transforms_active,
@@ -45,6 +53,10 @@ def is_forward_autograd_active() -> bool:
 def count_references(storage: torch.UntypedStorage) -> tuple[int, int]:
     """How many tensors and how many Python variables hold a storage, each give or take a constant."""
     return torch._C._storage_Use_Count(storage._cdata), sys.getrefcount(storage)
+
+
+def version_of(tensor: torch.Tensor) -> int:
+    return tensor._version
 
 
 def schema_of(op: OpOverload) -> torch.FunctionSchema:
