@@ -29,10 +29,10 @@ def on_gpu(step, calls):
     return start.elapsed_time(end) / 1000 / calls
 
 
-def median_seconds(steps, clock, round_seconds=ROUND_SECONDS):
+def median_seconds(steps, clock, round_seconds=ROUND_SECONDS, rounds=ROUNDS):
     calls = {name: max(1, int(round_seconds / clock(step, 2))) for name, step in steps.items()}
     samples = {name: [] for name in steps}
-    for _ in range(ROUNDS):
+    for _ in range(rounds):
         for name, step in steps.items():
             step()
             samples[name].append(clock(step, calls[name]))

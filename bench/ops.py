@@ -97,7 +97,7 @@ def pieces_rows():
             yield f"{name}/{dtype}/dim{dim}/{pieces}x{rows}x{width}", pieces * rows * width, build
 
 
-def measure(name, args, kwargs, mode, round_seconds):
+def measure(name, args, kwargs, mode, round_seconds, rounds):
     function = torch_function(name) if mode == "enabled" else getattr(ops, name)
     own = functools.partial(torch_function(name), *args, **kwargs)
     steps = {"eager": own, "axfuse": functools.partial(function, *args, **kwargs)}
@@ -105,10 +105,9 @@ def measure(name, args, kwargs, mode, round_seconds):
 
     def clock(step, calls):
         with contexts.get(mode, contextlib.nullcontext)() if step is not own else contextlib.nullcontext():
-            step()
             return on_host(step, calls)
 
-    times = median_seconds(steps, clock, round_seconds)
+    times = median_seconds(steps, clock, round_seconds, rounds)
     return times["eager"] * 1e6, times["axfuse"] * 1e6
 
 
@@ -136,9 +135,9 @@ def main():
         torch.manual_seed(0)
         name, args, kwargs = build()
         takes_kernel = ops.which(name, *args, **kwargs).route == "kernel"
-        eager, ours = measure(name, args, kwargs, options.mode, 0.001)
+        eager, ours = measure(name, args, kwargs, options.mode, 0.001, 3)
         if is_slower(eager, ours) and options.mode != "kernels":  # short rounds are noisy, so a loss is timed at length
-            eager, ours = measure(name, args, kwargs, options.mode, 0.04)
+            eager, ours = measure(name, args, kwargs, options.mode, 0.02, 15)
         slower += [label] * is_slower(eager, ours)
         large[label.partition("/")[0]] += [eager / ours] * (elements >= LARGE_ELEMENTS)
         count += 1

@@ -141,17 +141,21 @@ def traced_by_export(function, inputs, dynamic_shapes=None):
     return trace(function, inputs, dynamic_shapes).run_decompositions({}).module()
 
 
-def run_without_pytorch(program, inputs, dtypes):
-    """The results, which have these types, from the C++ library in a process of its own."""
+def run_without_pytorch(program, inputs, dtypes, seconds=None):
+    """The results, which have these types, from the C++ library in a process of its own. A call's time is appended to
+    `seconds`, if that is a list."""
     with tempfile.TemporaryDirectory() as name:
         folder = pathlib.Path(name)
         program.save(folder / "program.axf")
         for k, t in enumerate(inputs):
             elements = t.contiguous().flatten().view(torch.uint8).numpy()
             (folder / f"argument-{k}").write_bytes(numpy.int64([t.dim(), *t.shape]).tobytes() + elements.tobytes())
-        done = subprocess.run([BUILD / "run_saved", folder / "program.axf", folder], capture_output=True, text=True)
+        command = [BUILD / "run_saved", folder / "program.axf", folder, *["9"] * (seconds is not None)]
+        done = subprocess.run(command, capture_output=True, text=True)
         if done.returncode != 0:
             raise RuntimeError(done.stderr)
+        if seconds is not None:
+            seconds.append(float(done.stdout))
         results = []
         for k, dtype in enumerate(dtypes):
             data = (folder / f"result-{k}").read_bytes()

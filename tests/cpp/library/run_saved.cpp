@@ -1,10 +1,11 @@
 // Runs a saved program for the Python tests, in a process without PyTorch:
 //   run_saved MODEL FOLDER [CALLS]
 // FOLDER/argument-K holds a rank, the sizes and the row-major elements, and FOLDER/result-K gets a rank, the sizes, the
-// strides and the memory. With CALLS it also prints the fastest call's seconds.
+// strides and the memory. With CALLS it also prints the median seconds of that many.
 
 #include <axfuse/axfuse.h>
 
+#include <algorithm>
 #include <chrono>
 #include <fstream>
 #include <iostream>
@@ -45,13 +46,15 @@ int main(int count, char** words) try {
   const std::vector<axfuse::Result> results = model.run(arguments);
   for (size_t k = 0; k < results.size(); ++k) write(results[k]->dl_tensor, folder / ("result-" + std::to_string(k)));
 
-  std::chrono::duration<double> fastest = std::chrono::hours(1);
-  for (int call = count > 3 ? std::stoi(words[3]) : 0; call > 0; --call) {
+  if (count <= 3) return 0;
+  std::vector<double> seconds(std::stoi(words[3]));
+  for (double& taken : seconds) {
     const auto start = std::chrono::steady_clock::now();
     std::ignore = model.run(arguments);
-    fastest = std::min<decltype(fastest)>(fastest, std::chrono::steady_clock::now() - start);
+    taken = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   }
-  if (count > 3) std::cout << fastest.count() << "\n";
+  std::ranges::sort(seconds);
+  std::cout << seconds.at(seconds.size() / 2) << "\n";
 } catch (const std::exception& error) {
   std::cerr << error.what() << "\n";
   return 1;
