@@ -33,7 +33,7 @@ bool EagerCall::bind(const nb::args& args, const nb::kwargs& kwargs) {
   for (const auto [key, value] : kwargs) {
     const auto name = nb::cast<std::string_view>(key);
     const auto parameter = std::ranges::find(parameters, name, &ops::Parameter::name);
-    if (parameter != parameters.end()) {
+    if (parameter != parameters.end() && !arguments[parameter - parameters.begin()]) {
       arguments[parameter - parameters.begin()] = value;
     } else if (name != "out") {
       return false;
@@ -54,7 +54,8 @@ bool EagerCall::read(const ops::Parameter& parameter, nb::handle value) {
       [[fallthrough]];
     case Role::tensor:
       tensors.push_back(value);
-      return read_tensor(value, request.tensors);
+      // Fit tests look at no more than the first two.
+      return tensors.size() > 2 || read_tensor(value, request.tensors);
     case Role::dim:
       return read_integer(value, request.dim);
     case Role::split_sizes:
@@ -78,11 +79,11 @@ bool EagerCall::read(const ops::Parameter& parameter, nb::handle value) {
 
 bool EagerCall::read_tensor(nb::handle tensor, std::vector<TensorView>& views) {
   if (!torch_.is_plain_tensor(tensor)) return false;
-  if (torch_.is_on_cpu(tensor)) {
-    const std::optional<TensorView> view = torch_.try_view(tensor);
-    if (view) views.push_back(*view);
-    return view.has_value();
+  if (const std::optional<TensorView> view = torch_.try_view(tensor)) {
+    views.push_back(*view);
+    return true;
   }
+  if (torch_.is_on_cpu(tensor)) return false;
   // Off the CPU, routes look at the first tensor's type and sizes alone.
   if (!tensor.is(tensors[0])) return request.device != ops::Device::cpu;
   const bool ascend = nb::cast<std::string>(tensor.attr("device").attr("type")) == "npu";

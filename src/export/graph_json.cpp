@@ -187,10 +187,7 @@ class Reader {
   void read(const Json& json, Size& size) { size = size_of(json, 0); }
 
  private:
-  static const Json& array(const Json& json) {
-    require(json.is_array(), "a list is expected");
-    return json;
-  }
+  static const Json::array_t& array(const Json& json) { return json.get_ref<const Json::array_t&>(); }
 
   int64_t integer_of(const Json& json) {
     int64_t value = 0;
@@ -205,7 +202,7 @@ class Reader {
     for (const Json& term : json) {
       Size product = integer_of(array(term).at(0));
       for (size_t k = 1; k < term.size(); ++k) {
-        product *= factor_of(array(term[k]), depth);
+        product *= factor_of(term[k], depth);
         require(product.text().size() <= longest_size_text, "a size is too long");
       }
       sum += product;
@@ -227,7 +224,7 @@ class Reader {
     return kind == Kind::floor_div ? floor_div(left, right) : (kind == Kind::min ? min(left, right) : max(left, right));
   }
 
-  const Json& symbols_;
+  const Json::array_t& symbols_;
 };
 
 }  // namespace

@@ -10,8 +10,8 @@ namespace {
 /// What a tile may keep in the second-level cache, beside the panel that is passing through.
 constexpr double tile_bytes = 192 * 1024;
 /// Rows that repay fetching a panel from the second-level cache, and from further away.
-constexpr int64_t rows_for_near_panels = 12;
-constexpr int64_t rows_for_far_panels = 48;
+constexpr double rows_for_near_panels = 12;
+constexpr double rows_for_far_panels = 48;
 /// Blocks of 4 or 6 rows fill a multiple of this.
 constexpr int64_t row_unit = 12;
 /// Contiguous columns are cut in multiples of this, which blocks of 2, 3 or 4 vectors fill.

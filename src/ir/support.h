@@ -44,7 +44,7 @@ auto transformed(const Range& range, Function function) {
 }
 
 template <typename Range, typename Predicate>
-auto filtered(const Range& range, Predicate keep) {
+auto filtered(const Range& range, const Predicate& keep) {
   std::vector<typename Range::value_type> result;
   std::ranges::copy_if(range, std::back_inserter(result), keep);
   return result;

@@ -82,7 +82,11 @@ Obstacle gather_misfit(const Request& request) {
   if (traffic.elements < fewest_gathered) return too_small;
   if (traffic.is_along_rows && request.op->family == Family::gather_elements)
     return traffic.bytes < unmapped_bytes ? no_gain : nullptr;
-  return (traffic.row >= vector_row || traffic.is_along_rows) && traffic.bytes < uncached_bytes ? no_gain : nullptr;
+  if (traffic.is_along_rows) return traffic.bytes < uncached_bytes ? no_gain : nullptr;
+  const int64_t table_bytes = request.self().elements() * byte_size(request.self().dtype);
+  const bool waits_for_memory =
+      std::min(traffic.bytes, table_bytes) >= uncached_bytes || traffic.bytes >= unmapped_bytes;
+  return traffic.row < vector_row || waits_for_memory ? nullptr : no_gain;
 }
 
 Obstacle split_misfit(const Request& request) {

@@ -53,7 +53,7 @@ class Generalizer {
   }
 
   Size symbol(int64_t value) {
-    const int magnitude = std::bit_width(static_cast<uint64_t>(value)) / 2;
+    const auto magnitude = static_cast<int>(std::bit_width(static_cast<uint64_t>(value)) / 2);
     key.push_back(magnitude);
     return graph_ != nullptr ? graph_->new_symbol(int64_t{1} << (2 * magnitude), 2) : Size();
   }

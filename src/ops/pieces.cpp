@@ -46,7 +46,8 @@ struct Job {
   int unit_log = 0;  ///< of the bytes in the loops' elements
 
   void copy_block(const Rows& piece, int64_t row, int64_t row_count, int64_t start, int64_t width) const {
-    const int log = std::min<int>(std::bit_width(static_cast<uint64_t>(width)) - 1, longest_run_log + unit_log);
+    const int log =
+        std::min(static_cast<int>(std::bit_width(static_cast<uint64_t>(width))) - 1, longest_run_log + unit_log);
     const int64_t run = int64_t{1} << log;
     const Rows& source = joins ? piece : whole;
     const Rows& target = joins ? whole : piece;

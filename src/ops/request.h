@@ -24,8 +24,8 @@ struct Request {
   /// Set if an argument has a form that only PyTorch understands. Nothing below may be used then.
   Obstacle unreadable = nullptr;
 
-  /// The tensor arguments in order. Off the CPU they have no data. Of a list there is only the first until
-  /// `Platform::read_rest` has run, so that a call which is left to PyTorch pays nothing for each piece.
+  /// The tensor arguments in order. Off the CPU they have no data. Until `Platform::read_rest` has run there
+  /// are at most two, and of a list one, so that a call which is left to PyTorch pays little.
   std::vector<TensorView> tensors;
   std::vector<TensorView> out;  ///< also read by `Platform::read_rest`
   int64_t pieces = 0;

@@ -37,7 +37,7 @@ struct Parameter {
   enum class Role : uint8_t { tensor, tensors, dim, split_sizes, reduce, include_self, alpha, ignored };
   std::string_view type, name;
   Role role;
-  std::string_view preset = {};  ///< the default, if there is one
+  std::string_view preset;  ///< the default, if there is one
   bool keyword_only = false;
 };
 

@@ -18,7 +18,7 @@ template <typename Element>
 struct Array {
   std::vector<int64_t> shape;
   std::vector<Element> values;
-  std::vector<int64_t> strides = {};
+  std::vector<int64_t> strides;
 
   DLTensor view() {
     return {values.data(),
