@@ -14,7 +14,7 @@ bool read_integer(nb::handle value, int64_t& number) {
 }  // namespace
 
 EagerCall::EagerCall(const TorchApi& torch, const ops::Operator& op, bool in_place, nb::handle form,
-                     bool below_dispatcher, const nb::args& args, const nb::kwargs& kwargs)
+                     bool below_dispatcher, const nb::tuple& args, const nb::dict& kwargs)
     : request{&op}, arguments(op.parameters.size()), torch_(torch), form_(form), below_dispatcher_(below_dispatcher) {
   tensors.reserve(3);
   request.tensors.reserve(3);
@@ -26,7 +26,7 @@ EagerCall::EagerCall(const TorchApi& torch, const ops::Operator& op, bool in_pla
     request.unreadable = "an argument is not a plain number, or a dense tensor of a type that kernels have";
 }
 
-bool EagerCall::bind(const nb::args& args, const nb::kwargs& kwargs) {
+bool EagerCall::bind(const nb::tuple& args, const nb::dict& kwargs) {
   const std::vector<ops::Parameter>& parameters = request.op->parameters;
   if (args.size() > parameters.size()) return false;
   std::ranges::copy(items_of(args), arguments.begin());

@@ -11,7 +11,7 @@ class EagerCall final : public ops::Platform {
   /// `form` is the Python object for the called form, which knows PyTorch's side. Below the dispatcher, PyTorch has
   /// already dealt with autograd, subclasses and modes.
   EagerCall(const TorchApi& torch, const ops::Operator& op, bool in_place, nb::handle form, bool below_dispatcher,
-            const nb::args& args, const nb::kwargs& kwargs);
+            const nb::tuple& args, const nb::dict& kwargs);
 
   ops::Obstacle read_rest(ops::Request& request) override;
   bool device_has(std::string_view op) override;
@@ -26,7 +26,7 @@ class EagerCall final : public ops::Platform {
   bool needs_dispatcher = false;
 
  private:
-  bool bind(const nb::args& args, const nb::kwargs& kwargs);
+  bool bind(const nb::tuple& args, const nb::dict& kwargs);
   bool read(const ops::Parameter& parameter, nb::handle value);
   bool read_tensor(nb::handle tensor, std::vector<TensorView>& views);
 

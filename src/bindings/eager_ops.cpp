@@ -95,7 +95,7 @@ class EagerEntry {
         own_(form_.attr("own")),
         scatter_add_(form_.attr("scatter_add")) {}
 
-  [[nodiscard]] nb::object run(const nb::args& args, const nb::kwargs& kwargs) const {
+  [[nodiscard]] nb::object run(const nb::tuple& args, const nb::dict& kwargs) const {
     EagerCall call(*kernels_->torch, *op_, in_place_, form_, below_dispatcher_, args, kwargs);
     if (!below_dispatcher_) ops::refuse_nonsense(call.request);
     const ops::Route* route = ops::choose(call.request, call, kernels_->overrides);
@@ -168,7 +168,9 @@ void bind_eager_operators(nb::module_& module) {
       });
   nb::class_<EagerEntry>(module, "EagerEntry")
       .def(nb::init<std::shared_ptr<EagerKernels>, const ops::Operator*, bool, bool, nb::object>())
-      .def("__call__", &EagerEntry::run)
+      .def("__call__", [](const EagerEntry& self, const nb::args& args,
+                          const nb::kwargs& kwargs) { return self.run(args, kwargs); })
+      .def("route", &EagerEntry::run)
       .def("which", &EagerEntry::which, from_table);
 }
 

@@ -9,10 +9,14 @@ namespace {
 
 constexpr Obstacle too_small = "the call is too small to repay a kernel";
 constexpr Obstacle no_gain = "PyTorch's kernel is as fast for this layout";
+constexpr Obstacle sparse = "PyTorch's kernel is as fast where most rows receive nothing";
 
 /// Elements that repay the three microseconds which a kernel's call costs beyond PyTorch's.
-constexpr int64_t fewest_scattered = 1 << 12;
+constexpr int64_t fewest_scattered = 1 << 11;
+constexpr int64_t fewest_summed = 1 << 12;
 constexpr int64_t fewest_gathered = 1 << 15;
+/// PyTorch sorts the indices of whole rows, which takes longer than a kernel needs for this many elements.
+constexpr int64_t too_few_to_sort = 1 << 13;
 /// From this width PyTorch moves rows in vectors too, and from the next its cost for each row no longer counts.
 constexpr int64_t vector_row = 16;
 constexpr int64_t long_row = 128;
@@ -66,15 +70,18 @@ struct Traffic {
 
 Obstacle scatter_misfit(const Request& request) {
   const Traffic traffic(request);
-  if (traffic.elements < fewest_scattered) return too_small;
   const bool is_plain_sum = request.reduce == "sum" && request.include_self;
   const bool is_sparse = traffic.elements < request.self().elements();
+  const bool pytorch_sorts = traffic.row >= vector_row && request.axis() == 0 && is_float(request.self().dtype) &&
+                             (is_plain_sum || request.op->family == Family::scatter_elements);
+  if (is_sparse && is_half(request.self().dtype)) return sparse;
+  // PyTorch counts for a mean in several more calls.
+  if (request.reduce == "mean" && !pytorch_sorts) return nullptr;
+  if (pytorch_sorts && traffic.elements <= too_few_to_sort && (is_plain_sum || !is_sparse)) return nullptr;
+  if (traffic.elements < (is_plain_sum ? fewest_summed : fewest_scattered)) return too_small;
   if (is_plain_sum && (traffic.is_vector || traffic.is_along_rows)) return no_gain;
-  const bool widens_all = is_half(request.self().dtype);
-  if (is_sparse && (widens_all || traffic.row >= (is_plain_sum ? long_row : vector_row)))
-    return "PyTorch's kernel is as fast where most rows receive nothing";
-  const bool is_vectorised = is_plain_sum || request.op->family == Family::scatter_elements;
-  return is_vectorised && traffic.row >= long_row && traffic.bytes < 2 * uncached_bytes ? no_gain : nullptr;
+  if (is_sparse && traffic.row >= (is_plain_sum ? long_row : vector_row)) return sparse;
+  return pytorch_sorts && traffic.row >= long_row && traffic.bytes < 2 * uncached_bytes ? no_gain : nullptr;
 }
 
 Obstacle gather_misfit(const Request& request) {

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
 from torch import Tensor
-from torch.compiler import is_compiling
+from torch.compiler import is_dynamo_compiling
 
 from axfuse.ops._forms import ENTRIES, torch_function
 
@@ -16,19 +16,19 @@ _OWN = {name: torch_function(name) for name in ENTRIES}
 
 def _entry(name: str) -> Callable[..., Tensor]:
     # `torch.compile` should see PyTorch's operator, so that it can fuse it.
-    return _OWN[name] if is_compiling() else ENTRIES[name]
+    return _OWN[name] if is_dynamo_compiling() else ENTRIES[name]
 
 
 def _forwarding(general: _Function) -> _Function:
     """Passes an ordinary call on just as it came, since parsing spelled-out defaults takes a microsecond."""
-    own, entry = _OWN[general.__name__], ENTRIES[general.__name__]
+    own, route = _OWN[general.__name__], ENTRIES[general.__name__].route
     positional = sum(p.kind is p.POSITIONAL_OR_KEYWORD for p in inspect.signature(general).parameters.values())
 
     @functools.wraps(general)
     def call(*args: Any, **kwargs: Any) -> Any:
         if len(args) != positional or (type(args[-1]) is str and args[-1] == "add"):
             return general(*args, **kwargs)
-        return (own if is_compiling() else entry)(*args, **kwargs)
+        return own(*args, **kwargs) if is_dynamo_compiling() else route(args, kwargs)
 
     return cast(_Function, call)
 
