@@ -24,6 +24,7 @@ PEAK_PROGRAM = """
 #include <omp.h>
 #include <stdio.h>
 typedef float vector __attribute__((vector_size(__BIGGEST_ALIGNMENT__)));
+volatile vector given;
 int main(void) {
   const long turns = 50000000;
   double fastest = 1e9;
@@ -31,7 +32,6 @@ int main(void) {
     const double start = omp_get_wtime();
 #pragma omp parallel
     {
-      volatile vector given = {0};
       vector factor = given, totals[12];
       for (int k = 0; k < 12; ++k) totals[k] = given;
       for (long turn = 0; turn < turns; ++turn) {

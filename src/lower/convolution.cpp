@@ -149,7 +149,10 @@ Tensor convolution(Call& call) {
   const Size pixels = product(with_size(call.shape(), 1, 1));
   const bool is_large_kernel =
       groups == 1 && product(filter) != filter[0] * filter[1] && estimate(filter) >= large_kernel;
-  only_if_generated(call, input.dtype(), pixels, !is_large_kernel || pixels.hint() >= pixels_for_large_kernel);
+  // PyTorch's backward needs every input and result with its channels first, and the copies take all the gain.
+  const bool trains = call.site().graph->products.use == ProductPolicy::Use::where_faster_in_training;
+  only_if_generated(call, input.dtype(), pixels,
+                    !trains && (!is_large_kernel || pixels.hint() >= pixels_for_large_kernel));
 
   const Tensor x = input.expand(with_size(input.shape(), 1, channels)).move_axis(1, input.rank() - 1);
   Tensor result = is_transposed ? transposed_convolution(x, weight, axes, groups) : convolved(x, weight, axes, groups);

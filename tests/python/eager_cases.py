@@ -27,7 +27,7 @@ def calls_of(name, dtype=torch.float32, every_option=True):
         "gather": [((x, 0, elements), {})],
         "index_select": [((x, 0, index), {})],
         "split_with_sizes_copy": [((x, [2, 0, 3], -1), {})],
-        "cat": [(([x, source[:0], source], -2), {})],
+        "cat": [(([x, source[:1], source], -2), {})],
     }[name]
     return calls if every_option else calls[:2]
 

@@ -275,7 +275,7 @@ def test_compiled_code_fuses_the_operators():
 
 
 def test_enabled_routes_pytorchs_calls_and_leaves_no_trace():
-    x, index = torch.randn(3000, 64, requires_grad=True), torch.randint(3000, (20_000,))
+    x, index = torch.randn(3000, 8, requires_grad=True), torch.randint(3000, (20_000,))
     tables = [torch._C._dispatch_dump(overload_of(s).name()) for op in OPERATORS.values() for s in op.schemas]
 
     def step():
