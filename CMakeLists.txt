@@ -18,6 +18,7 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -ffunction-sections -fdata-sections)
 
+include(cmake/embed.cmake)
 include(cmake/llvm.cmake)
 include(cmake/unity.cmake)
 find_package(fmt 8 REQUIRED)
@@ -53,10 +54,9 @@ target_precompile_headers(axfuse_cpu PRIVATE <llvm/IR/IRBuilder.h> <fmt/format.h
 add_library(axfuse STATIC ${sources} $<TARGET_OBJECTS:axfuse_cpu>)
 target_link_libraries(axfuse PUBLIC axfuse_headers PRIVATE ${axfuse_llvm_libraries} Threads::Threads ZLIB::ZLIB
                       nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
-# Every CUDA kernel's source starts with the prelude.
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS src/target/cuda/prelude.cuh)
-file(READ src/target/cuda/prelude.cuh prelude)
-file(CONFIGURE OUTPUT generated/prelude.inc CONTENT "R\"cuda(@prelude@)cuda\"" @ONLY)
+# The source of every accelerator kernel starts with its target's prelude.
+axfuse_embed(cuda_prelude.inc src/target/cuda prelude.cuh)
+axfuse_embed(ascend_prelude.inc src/target/ascend/prelude tiles.hpp chip.hpp simulator.hpp vector_unit.hpp scalar_unit.hpp)
 target_include_directories(axfuse PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_precompile_headers(axfuse PRIVATE <fmt/format.h> <algorithm> <functional> <map> <optional> <set> <variant>)
 

@@ -2,6 +2,7 @@
 
 #include "explain.h"
 #include "runtime/program.h"
+#include "target/ascend/npu.h"
 #include "target/cpu/jit.h"
 #include "target/cuda/gpu.h"
 
@@ -13,7 +14,7 @@ struct Compiled {
 };
 
 /// Each is a handle to state that its copies share.
-using Target = std::variant<cpu::Jit, cuda::Gpu>;
+using Target = std::variant<cpu::Jit, cuda::Gpu, ascend::Npu>;
 
 /// The whole pipeline. Throws `InternalError` for a fault of its own.
 [[nodiscard]] Compiled compile(const Graph& source, Target target);

@@ -11,12 +11,18 @@ import platformdirs
 import torch
 from torch.fx import Graph
 
-from axfuse import _hooks
+from axfuse import _ascend, _hooks
 from axfuse._native import Compiler, Products
 
 _CPU = torch.device("cpu")
 _PRODUCTS = {"auto": Products.WHERE_FASTER, "generated": Products.ALWAYS, "pytorch": Products.NEVER}
-_CHOICES = {"vector_bytes": (16, 32, 64), "target": ("cpu", "cuda"), "products": tuple(_PRODUCTS)}
+_CHOICES = {
+    "vector_bytes": (16, 32, 64),
+    "target": ("cpu", "cuda", "ascend"),
+    "npu_backend": ("ascendc",),
+    "products": tuple(_PRODUCTS),
+}
+_DEVICE_TYPES = {"cuda": "cuda", "ascend": "npu"}
 _OLDEST_CUDA = (12, 4)
 _OLDEST_ARCHITECTURE = 80
 
@@ -35,12 +41,15 @@ class Options:
                 raise ValueError(f"axfuse has no option {name!r}; its options are {', '.join(map(repr, _CHOICES))}")
             if value not in _CHOICES[name]:
                 raise ValueError(f"{name} is {value!r} and must be one of {', '.join(map(repr, _CHOICES[name]))}")
-        # Dynamo compiles again when this changes. It is read now, because the backward graph is compiled later.
-        derived = {
-            "products": _PRODUCTS[given.get("products", "auto")],
-            "deterministic": torch.are_deterministic_algorithms_enabled(),
-        }
-        return Options(**{**given, **derived})
+        if "npu_backend" in given and given.get("target", "ascend") != "ascend":
+            raise ValueError(f"npu_backend selects the target 'ascend', but target is {given['target']!r}")
+        return Options(
+            vector_bytes=given.get("vector_bytes", Options.vector_bytes),
+            target="ascend" if "npu_backend" in given else given.get("target"),
+            # Dynamo compiles again when this changes. It is read now, because the backward graph is compiled later.
+            deterministic=torch.are_deterministic_algorithms_enabled(),
+            products=_PRODUCTS[given.get("products", "auto")],
+        )
 
     def for_training(self) -> "Options":
         is_default = self.products is Products.WHERE_FASTER
@@ -60,11 +69,16 @@ def target_for(graph: Graph, options: Options) -> Target:
         return Target(_CPU, cpu_compiler(options.vector_bytes))
     if emulator := os.environ.get("AXFUSE_CUDA_EMULATOR"):
         return Target(_CPU, cuda_compiler(None, emulator, emulator, 90, options.deterministic))
-    values = (node.meta.get("val") for node in graph.nodes)
-    gpus = collections.Counter(value.device for value in values if isinstance(value, torch.Tensor) and value.is_cuda)
-    if not gpus or (options.target or os.environ.get("AXFUSE_TARGET")) != "cuda":
+    if simulator := os.environ.get("AXFUSE_ASCEND_SIMULATOR"):
+        return Target(_CPU, ascend_compiler(None, _ascend.simulator(simulator), options.deterministic))
+    wanted = _DEVICE_TYPES.get(options.target or os.environ.get("AXFUSE_TARGET", ""))
+    tensors = (value for node in graph.nodes if isinstance(value := node.meta.get("val"), torch.Tensor))
+    devices = collections.Counter(tensor.device for tensor in tensors if tensor.device.type == wanted)
+    if not devices:
         return Target(_CPU, cpu_compiler(options.vector_bytes))
-    ((device, _),) = gpus.most_common(1)
+    ((device, _),) = devices.most_common(1)
+    if wanted == "npu":
+        return Target(device, ascend_compiler(_ascend.Npu(device.index), _ascend.bisheng(), options.deterministic))
     if obstacle := _obstacle(device):
         raise RuntimeError(f"axfuse cannot compile for {device}: {obstacle}")
     nvrtc = f"libnvrtc.so.{_cuda_version()[0]}"
@@ -82,6 +96,13 @@ def cpu_compiler(vector_bytes: int, /) -> Compiler:
 def cuda_compiler(device: int | None, driver: str, nvrtc: str, architecture: int, ordered: bool, /) -> Compiler:
     """Without a device, the tensors are on the CPU and the driver is an emulation."""
     return Compiler.for_cuda(_hooks, device, driver, nvrtc, architecture, ordered, cache_folder())
+
+
+@functools.cache
+def ascend_compiler(npu: _ascend.Npu | None, toolchain: _ascend.Toolchain, ordered: bool, /) -> Compiler:
+    """Without a device, the tensors are on the CPU and the toolchain builds for the simulator."""
+    blocks = npu.blocks if npu else _ascend.SIMULATED_BLOCKS
+    return Compiler.for_ascend(_hooks, npu, toolchain.build, toolchain.description, blocks, ordered, cache_folder())
 
 
 def cache_folder() -> str:

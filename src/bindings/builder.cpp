@@ -5,12 +5,17 @@
 
 #include "export/freeze.h"
 #include "ir/support.h"
+#include "target/ascend/support.h"
 
 namespace axfuse {
 
 Builder::Builder(Compiler compiler, ProductPolicy::Use products) : compiler_(std::move(compiler)) {
   graph_.on_gpu = compiler_.torch->on_gpu();
   if (const auto* jit = std::get_if<cpu::Jit>(&compiler_.target)) graph_.products = jit->machine().products(products);
+  if (std::holds_alternative<ascend::Npu>(compiler_.target)) {
+    graph_.widest_float = DType::float32;
+    objection_ = ascend::objection_to;
+  }
 }
 
 DType Builder::dtype_of(nb::handle torch_dtype) const {
@@ -69,7 +74,7 @@ std::variant<std::vector<std::optional<NodeHandle>>, std::string> Builder::lower
                                    : std::optional(TensorType{dtype_of(type[0]), nb::cast<Shape>(type[1])}));
   }
   Call call(site(), op, std::move(named), std::move(types), dtype_of(default_float));
-  const auto outcome = axfuse::lower(call);
+  const auto outcome = axfuse::lower(call, objection_);
   if (const auto* fallback = std::get_if<Fallback>(&outcome)) return fallback->reason;
   return transformed(std::get<Lowered>(outcome),
                      [](std::optional<NodeId> id) { return id ? std::optional(NodeHandle{*id}) : std::nullopt; });

@@ -64,6 +64,7 @@ class Builder {
   NodeHandle add_held(Held primitive, std::vector<NodeId> operands, Type type);
 
   Compiler compiler_;
+  Objection objection_ = nullptr;
   Graph graph_;
   std::vector<PythonCall> calls_;
 };

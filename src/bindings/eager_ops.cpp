@@ -160,7 +160,9 @@ void bind_eager_operators(nb::module_& module) {
   module.def(
       "eager_operators", [] { return transformed(ops::operators(), [](const ops::Operator& op) { return &op; }); },
       from_table);
-  nb::class_<ops::Cann>(module, "Cann").def(nb::init<const std::string&, std::string>());
+  nb::class_<ops::Cann>(module, "Cann")
+      .def(nb::init<const std::string&, std::string>())
+      .def("is_at_least", &ops::Cann::is_at_least);
   nb::class_<EagerKernels>(module, "EagerKernels")
       .def(nb::init<const Compiler&, nb::object>())
       .def("override", [](EagerKernels& self, const std::vector<std::string>& switched_off, bool kernels_fit_all) {

@@ -1,8 +1,10 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
@@ -11,6 +13,7 @@
 #include "bindings/exported.h"
 #include "bindings/kernel_log.h"
 #include "ir/support.h"
+#include "target/ascend/emit.h"
 
 namespace axfuse {
 namespace {
@@ -80,6 +83,19 @@ void bind_compiler(nb::module_& module) {
                                       ObjectCache(cache))};
           },
           "hooks"_a, "device"_a.none(), "driver"_a, "nvrtc"_a, "architecture"_a, "ordered"_a, "cache"_a)
+      .def_static(
+          "for_ascend",
+          [](nb::handle hooks, nb::handle npu, const std::function<nb::bytes(const std::string&)>& build,
+             std::string toolchain, int blocks, bool ordered, const std::filesystem::path& cache) {
+            const auto build_bytes = [build](const std::string& source) {
+              const nb::gil_scoped_acquire locked;
+              const nb::bytes library = build(source);
+              return std::string(library.c_str(), library.size());
+            };
+            return Compiler{std::make_shared<TorchApi>(hooks, std::nullopt, npu),
+                            ascend::Npu({build_bytes, std::move(toolchain), blocks, ordered}, ObjectCache(cache))};
+          },
+          "hooks"_a, "npu"_a.none(), "build"_a, "toolchain"_a, "blocks"_a, "ordered"_a, "cache"_a)
       .def("is_native", [](const Compiler& self, nb::handle dtype) { return self.torch->dtype_of(dtype).has_value(); })
       .def_prop_ro("compiled_count",
                    [](const Compiler& self) {
@@ -113,6 +129,7 @@ void bind_compiler(nb::module_& module) {
       .def("__call__", &Executable::run_boxed)
       .def("run_direct", &Executable::run_direct);
   module.def("lowered_operators", &lowered_operators);
+  module.def("ascend_prelude", &ascend::prelude);
 }
 
 }  // namespace

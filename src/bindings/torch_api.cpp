@@ -37,11 +37,18 @@ nb::object tuple_of(std::span<const int64_t> numbers) {
   return tuple;
 }
 
+int32_t leave_npu(void* entered) {
+  const nb::object stack = nb::steal(static_cast<PyObject*>(entered));
+  if (!nb::steal(PyObject_CallMethod(stack.ptr(), "close", nullptr))) PyErr_WriteUnraisable(stack.ptr());
+  return 0;
+}
+
 }  // namespace
 
-TorchApi::TorchApi(nb::handle hooks, std::optional<int> gpu)
+TorchApi::TorchApi(nb::handle hooks, std::optional<int> gpu, nb::handle npu)
     : gpu_(gpu),
-      empty_strided_(hooks.attr(gpu ? "empty_strided_cuda" : "empty_strided")),
+      npu_(npu.is_none() ? nb::object() : nb::borrow(npu)),
+      empty_strided_((npu_ ? npu : hooks).attr(gpu ? "empty_strided_cuda" : "empty_strided")),
       conformed_(hooks.attr("conformed")),
       may_overlap_(hooks.attr("may_overlap")),
       increment_versions_(hooks.attr("increment_versions")),
@@ -76,12 +83,14 @@ TorchApi::TorchApi(nb::handle hooks, std::optional<int> gpu)
 }
 
 std::unique_ptr<void, int32_t (*)(void*)> TorchApi::enter_device() const {
+  if (npu_) return {npu_.attr("entered")().release().ptr(), leave_npu};
   void* guard = nullptr;
   if (gpu_ && create_guard_(*gpu_, &guard) != 0) throw std::runtime_error("PyTorch cannot select the CUDA device");
   return {guard, delete_guard_};
 }
 
 void* TorchApi::current_stream() const {
+  if (npu_) return PyLong_AsVoidPtr(npu_.attr("stream")().ptr());
   void* stream = nullptr;
   if (gpu_ && current_stream_(*gpu_, &stream) != 0) throw std::runtime_error("PyTorch has no current CUDA stream");
   return stream;
@@ -100,6 +109,12 @@ TensorView TorchApi::view(nb::handle tensor) const {
   throw nb::type_error("a tensor has another device, type or layout than it was traced with");
 }
 
+bool TorchApi::is_on_device(const DLTensor& tensor) const {
+  const auto [type, index] = tensor.device;
+  if (npu_) return type == kDLExtDev && index == nb::cast<int>(npu_.attr("index"));
+  return gpu_ ? type == kDLCUDA && index == *gpu_ : axfuse::is_on_cpu(tensor);
+}
+
 std::optional<TensorView> TorchApi::try_view(nb::handle tensor) const {
   DLTensor view{};
   if (exchange_->view_of(tensor.ptr(), &view) != 0) {
@@ -107,9 +122,9 @@ std::optional<TensorView> TorchApi::try_view(nb::handle tensor) const {
     return std::nullopt;
   }
   const std::optional<DType> dtype = dtype_from(view.dtype);
-  if (!dtype ||
-      !(gpu_ ? view.device.device_type == kDLCUDA && view.device.device_id == *gpu_ : axfuse::is_on_cpu(view)))
-    return std::nullopt;
+  if (!dtype || !is_on_device(view)) return std::nullopt;
+  // A view without memory makes the program take a plain copy.
+  if (npu_ && !nb::cast<bool>(npu_.attr("is_strided")(tensor))) view.data = nullptr, view.byte_offset = 0;
   const auto rank = static_cast<size_t>(view.ndim);
   return TensorView{
       static_cast<std::byte*>(view.data) + view.byte_offset, *dtype, {view.shape, rank}, {view.strides, rank}};
@@ -123,7 +138,7 @@ nb::object TorchApi::empty(DType dtype, std::span<const int64_t> sizes, std::spa
                            nb::handle recycler) const {
   const int64_t elements = TensorView{nullptr, dtype, sizes, strides}.span();
   const nb::handle type = torch_dtype(dtype);
-  if (gpu_ || elements < recycled_bytes / byte_size(dtype))
+  if (gpu_ || npu_ || elements < recycled_bytes / byte_size(dtype))
     return empty_strided_(tuple_of(sizes), tuple_of(strides), type);
   nb::object tensor = recycler(tuple_of(sizes), tuple_of(strides), type, elements);
   advise_huge_pages(view(tensor).data, elements * byte_size(dtype));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <dlpack/dlpack.h>
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
@@ -27,8 +28,9 @@ inline std::span<PyObject*> items_of(nb::handle sequence) {
 /// The entry points into PyTorch, found at run time so that one build serves many of its versions.
 class TorchApi {
  public:
-  /// `hooks` is the package's module `_hooks`. Tensors are on the CUDA device `gpu`, or on the CPU.
-  TorchApi(nb::handle hooks, std::optional<int> gpu);
+  /// `hooks` is the package's module `_hooks`. Tensors are on the CUDA device `gpu`, on the device `npu`, which
+  /// is an `_ascend.Npu`, or on the CPU.
+  TorchApi(nb::handle hooks, std::optional<int> gpu, nb::handle npu = nb::none());
 
   [[nodiscard]] bool on_gpu() const { return gpu_.has_value(); }
   /// Makes the device PyTorch's current one for as long as the result lives.
@@ -68,7 +70,10 @@ class TorchApi {
   void end_range(void* range) const { record_function_end_(range); }
 
  private:
+  [[nodiscard]] bool is_on_device(const DLTensor& tensor) const;
+
   std::optional<int> gpu_;
+  nb::object npu_;
   std::vector<nb::object> dtypes_;
   nb::object empty_strided_;
   nb::object conformed_;

@@ -17,6 +17,7 @@ struct Costs {
   double extra_kernel = 0;
   /// How many times as much an instruction costs in float64.
   double float64 = 1;
+  bool has_float64 = true;
 
   /// Iterations that one tile runs in about the time that starting a kernel takes, so any loop structure serves.
   double small_work = 32 * 1024;

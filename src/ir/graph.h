@@ -201,7 +201,8 @@ struct Graph {
   /// Eager mode's CUDA kernels are the specification. They round and check in other places than its CPU kernels.
   bool on_gpu = false;
   ProductPolicy products;
-  bool guarded = true;  ///< the caller checks the sizes of the inputs that no kernel reads
+  bool guarded = true;                  ///< the caller checks the sizes of the inputs that no kernel reads
+  DType widest_float = DType::float64;  ///< that lowering may compute in for the sake of accuracy
 
   /// Appends a node, or throws `InternalError` if it breaks its primitive's rules.
   NodeId add(Node node);

@@ -95,14 +95,19 @@ struct Kernel {
 /// A kernel on an accelerator, which walks its own tiles.
 class DeviceKernel {
  public:
-  DeviceKernel() = default;
+  DeviceKernel(std::string name, std::vector<EmptyAxisGuard> guards)
+      : name(std::move(name)), guards(std::move(guards)) {}
   DeviceKernel(const DeviceKernel&) = delete;
   DeviceKernel& operator=(const DeviceKernel&) = delete;
   virtual ~DeviceKernel() = default;
 
-  [[nodiscard]] virtual const std::string& name() const = 0;
-  /// Puts it in the device's `stream`, and does not wait for it. `addresses` are by buffer.
-  virtual void launch(std::span<const int64_t> symbols, std::span<void* const> addresses, void* stream) const = 0;
+  /// Puts it in the device's `stream`, and does not wait for it. `addresses` are by buffer. Only a kernel that has run
+  /// by then, as in a simulator, can report a failure.
+  [[nodiscard]] virtual Report launch(std::span<const int64_t> symbols, std::span<void* const> addresses,
+                                      void* stream) const = 0;
+
+  const std::string name;
+  const std::vector<EmptyAxisGuard> guards;  ///< a launch that one applies to is an error
 };
 
 }  // namespace axfuse

@@ -74,7 +74,8 @@ Schedule schedule(const Partition& partition, const Graph& graph, Loops& loops) 
       for (SweepDraft& draft : *kernel) drafts.push_back(&draft);
     }
   }
-  result.functions = transformed(extract_functions(drafts, symbols), inline_math);
+  result.functions =
+      transformed(extract_functions(drafts, symbols), [](const Nest& nest) { return inline_math(nest); });
   for (auto& step : steps) {
     std::visit(Overloaded{[&](HostCall call) { result.steps.emplace_back(call); },
                           [&](std::vector<SweepDraft>& kernel) {

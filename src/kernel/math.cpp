@@ -138,14 +138,15 @@ std::vector<bool> has_only_short_nans(const Nest& nest) {
 
 }  // namespace
 
-Nest inline_math(const Nest& nest) {
+Nest inline_math(const Nest& nest, std::initializer_list<Op> built_in) {
   const std::vector<bool> short_nans = has_only_short_nans(nest);
   return rewritten(nest, [&](NestBuilder& builder, Instr& instr, Ref old) -> std::optional<Ref> {
     if (instr.kind == Instr::Kind::apply && instr.op == Op::cast && instr.dtype == DType::bfloat16 &&
         builder.dtype(instr.operands[0]) == DType::float32 && short_nans[nest.code[old].operands[0]]) {
       instr.op = Op::narrow;
     }
-    if (instr.kind != Instr::Kind::apply || instr.dtype != DType::float32) return std::nullopt;
+    if (instr.kind != Instr::Kind::apply || instr.dtype != DType::float32 || contains(built_in, instr.op))
+      return std::nullopt;
     Expander expander(builder);
     const Ref x = instr.operands[0];
     switch (instr.op) {

@@ -5,7 +5,7 @@
 namespace axfuse {
 
 /// Replaces float32 `exp`, `log`, `tanh` and `erf` by branch-free arithmetic that any target can vectorise, and casts
-/// to bfloat16 by `narrow` where that is the same.
-[[nodiscard]] Nest inline_math(const Nest& nest);
+/// to bfloat16 by `narrow` where that is the same. The functions that the target has `built_in` stay.
+[[nodiscard]] Nest inline_math(const Nest& nest, std::initializer_list<Op> built_in = {});
 
 }  // namespace axfuse

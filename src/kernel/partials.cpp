@@ -30,7 +30,7 @@ Nest nest_over(const Shape& shape, Role first_role, Loops& loops, const NestBody
 Partials make_partials(const Instr& store, const Size& count, Loops& loops) {
   const Buffer result = loops.buffers[store.buffer];
   // A long float32 sum would lose its small terms; a scatter adds in its own type, as PyTorch does.
-  const bool widen = store.reduces() && store.op == Op::add && is_float(result.dtype);
+  const bool widen = store.reduces() && store.op == Op::add && is_float(result.dtype) && loops.costs.has_float64;
   Buffer copies{widen ? DType::float64 : result.dtype, result.shape, dense_strides(result.shape, result.strides)};
   constexpr int64_t line_elements = 64;  // threads must not share a cache line
   copies.shape.insert(copies.shape.begin(), count);

@@ -53,6 +53,7 @@ class Call {
 
   [[nodiscard]] Site site() const { return site_; }
   [[nodiscard]] bool on_gpu() const { return site_.graph->on_gpu; }
+  [[nodiscard]] DType widest_float() const { return site_.graph->widest_float; }
   [[nodiscard]] const std::string& op() const { return op_; }
   [[nodiscard]] const Results& results() const { return results_; }
   [[nodiscard]] bool wants(int result) const;

@@ -54,8 +54,8 @@ Moments moments(const Tensor& x, const std::vector<int>& axes) {
 }
 
 Moments precise_moments(const Tensor& x, const std::vector<int>& axes) {
-  const Tensor wide = x.to(DType::float64);
-  if (x.dtype() == DType::float64 || !provably_le(1, count_of(x, axes))) return moments(wide, axes);
+  const Tensor wide = x.to(x.site().graph->widest_float);
+  if (x.dtype() == wide.dtype() || !provably_le(1, count_of(x, axes))) return moments(wide, axes);
   // One pass: deviations from one of the samples cancel by at most the sample count, which float64 has room for.
   Tensor sample = x;
   for (const int axis : axes) sample = sample.slice(axis, 0, 1);

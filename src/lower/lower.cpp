@@ -45,14 +45,18 @@ void Rules::insert(const std::string& name, Rule rule) {
   if (!rules_.emplace(name, std::move(rule)).second) fail("two rules for {}", name);
 }
 
-std::variant<Lowered, Fallback> lower(Call& call) {
+std::variant<Lowered, Fallback> lower(Call& call, Objection objection) {
   const auto found = all_rules().find(call.op());
   if (found == all_rules().end()) return Fallback{"no lowering"};
   Graph& graph = *call.site().graph;
   const size_t node_count = graph.nodes.size();
   const size_t assumption_count = graph.assumptions.size();
   try {
-    return apply(found->second, call);
+    Lowered lowered = apply(found->second, call);
+    for (size_t id = node_count; objection != nullptr && id < graph.nodes.size(); ++id) {
+      if (const auto reason = objection(graph.nodes[id], graph)) throw Unsupported(*reason);
+    }
+    return lowered;
   } catch (const Unsupported& unsupported) {
     graph.nodes.resize(node_count);
     graph.assumptions.resize(assumption_count);

@@ -162,12 +162,12 @@ Outputs batch_norm(Call& call) {
     return {output(center, inverse_std), saved(1, center), saved(2, inverse_std), center, variance};
   }
   const auto [center, squares] = precise_moments(norm.x, norm.axes);
-  const Tensor count = scalar(call.site(), count_of(norm.x, norm.axes), DType::float64);
+  const Tensor count = scalar(call.site(), count_of(norm.x, norm.axes), call.widest_float());
   const Tensor inverse_std = inverse_std_of(call, squares / count).to(type);
   Outputs outputs = {output(center.to(type), inverse_std), center, inverse_std};
   if (call.op() != "_native_batch_norm_legit_functional") return outputs;
   const auto running = [&](std::string_view name, const Tensor& batch) {
-    return momentum * batch + (1 - momentum) * norm.parameter(call, name).to(DType::float64);
+    return momentum * batch + (1 - momentum) * norm.parameter(call, name).to(call.widest_float());
   };
   outputs.insert(outputs.end(), {running("running_mean", center), running("running_var", squares / (count - 1))});
   return outputs;

@@ -58,7 +58,7 @@ Outputs variance(Call& call, bool root) {
   const std::vector<int> axes = reduced_axes(call);
   const Moments found = precise_moments(x, axes);
   const double correction = call.has("correction") ? call.real("correction") : 1;
-  const Tensor freedom = maximum(scalar(call.site(), count_of(x, axes), DType::float64) - correction, 0);
+  const Tensor freedom = maximum(scalar(call.site(), count_of(x, axes), call.widest_float()) - correction, 0);
   const Tensor result = found.squared_deviations / freedom;
   return {root ? sqrt(result) : result, found.mean};
 }

@@ -130,17 +130,22 @@ struct Runner {
     workspace.addresses[step.buffer] = workspace.blocks[step.block].reserve(std::max<int64_t>(value(step.bytes), 0));
   }
 
-  void operator()(const Kernel& kernel) const {
-    const Report report = launch(kernel, program.functions, workspace, host);
+  void raise_failure(const Report& report) const {
     if (report.failure == Report::none) return;
     const Failure& failure = program.failures[report.failure];
     throw UserError(failure.kind,
                     replaced(replaced(failure.message, "{value}", report.value), "{bound}", value(failure.bound)));
   }
 
+  void operator()(const Kernel& kernel) const { raise_failure(launch(kernel, program.functions, workspace, host)); }
+
   void operator()(const std::shared_ptr<const DeviceKernel>& kernel) const {
-    const KernelScope scope(host, kernel->name(), false);
-    kernel->launch(workspace.symbols, workspace.addresses, host.stream());
+    for (const auto& [axis_size, index_count] : kernel->guards) {
+      if (value(axis_size) == 0 && value(index_count) > 0)
+        throw UserError(ErrorKind::index, kernel->name + ": an index is out of bounds for a dimension with size 0");
+    }
+    const KernelScope scope(host, kernel->name, false);
+    raise_failure(kernel->launch(workspace.symbols, workspace.addresses, host.stream()));
   }
 
   void operator()(const Program::Release& step) const { host.release(step.object); }

@@ -2,10 +2,11 @@ import os
 
 import pytest
 import torch
+from support import TARGETS
 
 
 def pytest_addoption(parser):
-    parser.addoption("--device", default="cpu", help="where the tests put their tensors")
+    parser.addoption("--device", default="cpu", choices=TARGETS, help="where the tests put their tensors")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -16,7 +17,8 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(autouse=True, scope="session")
 def _default_device(pytestconfig):
-    device = os.environ["AXFUSE_TARGET"] = pytestconfig.getoption("device")
+    device = pytestconfig.getoption("device")
+    os.environ["AXFUSE_TARGET"] = TARGETS[device]
     torch.set_default_device(None if device == "cpu" else device)
 
 

@@ -15,7 +15,7 @@ import warnings
 import axfuse
 import torch
 from random_programs import Program, generate
-from support import aliasing_of, assert_close, copies_of, run, saved_and_loaded, strides_of, traced_by_export
+from support import TARGETS, aliasing_of, assert_close, copies_of, run, saved_and_loaded, strides_of, traced_by_export
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import FakeTensorMode
 
@@ -116,8 +116,9 @@ def shrink(program, fails):
 
 
 def program_of(seed):
+    for_ascend = "AXFUSE_ASCEND_SIMULATOR" in os.environ or os.environ.get("AXFUSE_TARGET") == "ascend"
     with torch.device("cpu"):
-        return generate(seed)
+        return generate(seed, for_ascend)
 
 
 def is_native(seed):
@@ -143,7 +144,7 @@ def main():
     parser.add_argument("--export", action="store_true", help="through export, save and load")
     parser.add_argument("--native", action="store_true", help="also count the programs that need no PyTorch kernel")
     args = parser.parse_args()
-    os.environ["AXFUSE_TARGET"] = args.device
+    os.environ["AXFUSE_TARGET"] = TARGETS[args.device]
     torch.set_default_device(None if args.device == "cpu" else args.device)
     torch.use_deterministic_algorithms(args.deterministic, warn_only=True)
     faulthandler.enable()

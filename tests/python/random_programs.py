@@ -7,6 +7,7 @@ compiled program must therefore equal eager mode without a tolerance.
 import dataclasses
 import math
 import random
+import re
 
 import torch
 import torch.nn.functional as F
@@ -44,8 +45,16 @@ class Program:
         return "".join(types) + self.source()
 
 
+def has_ascend_kernels(expression, result):
+    """Whether a statement stays within the operators and types that docs/ascend.md lists."""
+    if re.search(r"double|float64|cumsum| // |'am(ax|in)'| @ |conv", expression):
+        return False
+    return result.is_floating_point() or not re.search(r"_add\(|scatter_reduce|accumulate", expression)
+
+
 class Generator:
-    def __init__(self, seed):
+    def __init__(self, seed, for_ascend):
+        self.for_ascend = for_ascend
         self.random = random.Random(seed)
         torch.manual_seed(seed)
         self.budget = self.random.choice((200, 5_000, 100_000, 300_000))
@@ -69,6 +78,8 @@ class Generator:
             result = eval(expression, self.scope)
         except (RuntimeError, IndexError, ValueError):
             return
+        if self.for_ascend and not has_ascend_kernels(expression, result):
+            return
         if result.numel() <= ELEMENT_LIMIT and result.dim() <= 6:
             name = f"v{len(self.values)}"
             self.scope[name] = result
@@ -91,6 +102,7 @@ class Generator:
 
     def data(self, shape, dtype=None):
         dtype = dtype or getattr(torch, self.random.choice(TYPES))
+        dtype = torch.float32 if self.for_ascend and dtype is torch.float64 else dtype
         order = list(range(len(shape)))
         if self.random.random() < 0.3:
             self.random.shuffle(order)
@@ -235,5 +247,5 @@ class Generator:
         ))  # fmt: skip
 
 
-def generate(seed):
-    return Generator(seed).generate()
+def generate(seed, for_ascend=False):
+    return Generator(seed, for_ascend).generate()

@@ -8,11 +8,18 @@ import tempfile
 
 import axfuse
 import numpy
+import pytest
 import torch
 from axfuse._export.capture import trace
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 BUILD = pathlib.Path(os.environ.get("AXFUSE_BUILD", pathlib.Path(__file__).parents[2] / "build/python"))
+TARGETS = {"cpu": "cpu", "cuda": "cuda", "npu": "ascend"}
+PTO_ISA = pathlib.Path(__file__).parents[2] / "build/pto-isa/tilelang/3rdparty/pto-isa/include"
+STAND_INS = {
+    "cuda": {"AXFUSE_CUDA_EMULATOR": BUILD / "libcuda_emulator.so"},
+    "ascend": {"AXFUSE_ASCEND_SIMULATOR": "clang++-19", "AXFUSE_PTO_ISA": PTO_ISA},
+}
 TOLERANCE = {torch.float64: 1e-12, torch.float32: 1e-5, torch.float16: 1e-3, torch.bfloat16: 8e-3}
 FLOATS = tuple(TOLERANCE)
 INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
@@ -21,6 +28,20 @@ DTYPES = (*FLOATS, *INTEGERS, torch.bool)
 
 def on_gpu():
     return torch.get_default_device().type == "cuda"
+
+
+def use_accelerator(target, monkeypatch):
+    """Makes a test compile for the target: on its device with `--device`, and otherwise on its stand-in for the CPU."""
+    device = torch.get_default_device().type
+    if device != "cpu" and TARGETS[device] != target:
+        pytest.skip(f"it is about the target {target}")
+    for name, value in STAND_INS[target].items() if device == "cpu" else ():
+        monkeypatch.setenv(name, os.environ.get(name, str(value)))
+
+
+def whole(*shape):
+    """Sums of these are exact in any order."""
+    return torch.randint(-4, 5, shape).float()
 
 
 def tensors_in(value):

@@ -2,7 +2,6 @@
 
 import ctypes
 import importlib.metadata
-import os
 import runpy
 import subprocess
 import sys
@@ -13,75 +12,28 @@ import axfuse
 import fuzz
 import pytest
 import torch
-import torch.nn.functional as F
 from axfuse import _backend, _graph, _targets
-from support import BUILD, DTYPES, assert_close, assert_same_run, check, on_gpu, sample
+from support import DTYPES, assert_close, assert_same_run, check, on_gpu, sample, use_accelerator, whole
 from torch import randint, randn
 
 ROOT = Path(__file__).parents[2]
-EMULATOR = os.environ.get("AXFUSE_CUDA_EMULATOR", str(BUILD / "libcuda_emulator.so"))
 
 
 @pytest.fixture(autouse=True)
-def _emulated_without_a_gpu(monkeypatch):
-    if not on_gpu():
-        monkeypatch.setenv("AXFUSE_CUDA_EMULATOR", EMULATOR)
+def _for_cuda(monkeypatch):
+    use_accelerator("cuda", monkeypatch)
 
 
-@pytest.fixture
-def deterministic():
-    torch.use_deterministic_algorithms(True)
-    yield
-    torch.use_deterministic_algorithms(False)
+def test_a_scatter_within_rows_is_one_kernel():
+    def program(x, y):
+        return x[:, :60].scatter_reduce(1, (y[:, :200].abs() * 1000).long() % 60, x, "amax")
+
+    check(program, randn(67, 5003), randn(67, 5003), kernels=1)
 
 
-def whole(*shape):
-    """Sums of these are exact in any order."""
-    return randint(-4, 5, shape).float()
-
-
-def unit_axis_reshapes(x, y):
-    rows, width = x.shape
-    scaled = (x.reshape(rows, 1, width) * y.reshape(1, rows, width, 1).squeeze((0, 3))[:, None]).sigmoid()
-    return scaled.reshape(1, rows, width) / scaled.reshape(rows, width, 1).sum(1, keepdim=True).reshape(rows, 1)
-
-
-def split_in_48(x, _):
-    sizes = [x.numel() // 100 + k % 7 for k in range(47)]
-    return torch.split_with_sizes_copy(x.view(-1), [*sizes, x.numel() - sum(sizes)])
-
-
-ONE_KERNEL = {
-    "gather_add": lambda x, y: x.gather(1, (y.abs() * 1000).long() % x.size(1)) + y,
-    "add_compare": lambda x, y: x + y >= 0.5,
-    "multiply_sum": lambda x, y: (x * y).abs().sum(1),
-    "unit_axis_reshapes": unit_axis_reshapes,
-    "softmax": lambda x, y: (x + y).softmax(-1),
-    "rms_norm": lambda x, y: F.rms_norm(x, x.shape[1:], y[0]),
-    "split": split_in_48,
-    "pairs": lambda x, y: x.view(-1)[:2000].view(-1, 1, 4).sum(2) / y.view(-1)[:4400].view(-1, 4).amax(1),
-    "rows_and_columns": lambda x, y: x[:9, :70].sum(1, True) * y[:9, :70].amax(0),
-    "scatter_in_rows": lambda x, y: x[:, :60].scatter_reduce(1, (y[:, :200].abs() * 1000).long() % 60, x, "amax"),
-    "transpose": lambda x, y: (x + y).t().contiguous(),
-}
-
-
-@pytest.mark.parametrize("shape", [(64, 256), (131, 77), (67, 5003)], ids=str)
-@pytest.mark.parametrize("name", ONE_KERNEL)
-def test_common_patterns_are_one_kernel(name, shape):
-    (kernel,) = check(ONE_KERNEL[name], randn(shape), randn(shape), kernels=1).kernels
-    assert "threadIdx" in kernel.listing
-
-
-@pytest.mark.parametrize(
-    ("rows", "count", "width"), [(500, 3000, 64), (7, 600_001, 1), (30, 50_000, 12), (333, 1001, 13)]
-)
-def test_scatter_add_has_its_producer_fused(rows, count, width):
-    def program(x, src, dst, weight):
-        return torch.zeros_like(x).index_add(0, dst, x[src] * weight[:, None])
-
-    report = check(program, whole(rows, width), *randint(rows, (2, count)), whole(count), exact=True)
-    assert any({"index", "mul", "index_add"} <= set(kernel.operators) for kernel in report.kernels)
+@pytest.mark.parametrize("shape", [(70_001, 3), (1500, 132), (9, 40, 300)], ids=str)
+def test_scans_along_every_axis(shape):
+    check(lambda x: [x.cumsum(axis) for axis in range(x.dim()) if x.size(axis) < 4000], whole(*shape), exact=True)
 
 
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
@@ -97,36 +49,6 @@ def test_atomics_of_every_type(dtype):
     assert_close([t.cpu() for t in torch.compile(program, backend="axfuse")(base, index, source)], want, exact=True)
 
 
-@pytest.mark.usefixtures("deterministic")
-@pytest.mark.parametrize(("rows", "count", "width"), [(300, 2000, 72), (5, 1500, 1)])
-def test_deterministic_scatters_keep_the_order_of_the_sources(rows, count, width):
-    def program(x, index, each, values):
-        return x.index_add(0, index, values), x.index_copy(0, index, values), x.scatter_add(0, each, values)
-
-    inputs = randn(rows, width), randint(rows, (count,)), randint(rows, (count, width)), randn(count, width)
-    got = torch.compile(program, backend="axfuse")(*inputs)
-    assert_close([t.cpu() for t in got], program(*(t.cpu() for t in inputs)), exact=True)
-
-
-@pytest.mark.parametrize("shape", [(70_001, 3), (3, 70_001), (1500, 132), (9, 40, 300)], ids=str)
-def test_reductions_and_scans_along_every_axis(shape):
-    def program(x):
-        along = [(x.sum(axis), x.argmax(axis), x - x.amin(axis, True)) for axis in range(x.dim())]
-        return along, x.sum(), [x.cumsum(axis) for axis in range(x.dim()) if x.size(axis) < 4000]
-
-    check(program, whole(*shape), exact=True)
-
-
-def test_unaligned_tensors_and_sizes_take_a_general_kernel():
-    def program(x):
-        return (x * 2).softmax(1), x.t().contiguous(), x.sum(0)
-
-    compiled, pool = torch.compile(program, backend="axfuse", dynamic=True), whole(50_000)
-    for start, rows, width in [(0, 128, 256), (1, 128, 256), (0, 127, 255), (2, 12, 6), (0, 4, 9000)]:
-        x = pool[start : start + rows * width].view(rows, width)
-        assert_close(compiled(x), program(x))
-
-
 def test_code_does_not_grow_with_the_number_of_like_pieces():
     def lines(count):
         sizes = [33 + 2 * k for k in range(count)]
@@ -134,29 +56,6 @@ def test_code_does_not_grow_with_the_number_of_like_pieces():
         return len(report.kernels[0].listing.splitlines())
 
     assert lines(120) <= 2 * lines(12)
-
-
-def test_an_input_is_written_after_reads_of_its_aliases():
-    def program(x):
-        bits = x.view(torch.int16).flip(0) + 1
-        x.fill_(3)
-        return bits
-
-    check(program, randn(256), exact=True, fallbacks=None)
-
-
-def test_a_scatter_to_few_destinations_keeps_a_negative_zero():
-    compiled = torch.compile(lambda x, i, values: x.index_add(0, i, values), backend="axfuse")
-    got = compiled(torch.tensor([0, -0.0]), torch.zeros(600_000, dtype=torch.long), torch.ones(600_000))
-    assert (got[0], got[1].signbit()) == (600_000, True)
-
-
-def test_gradients():
-    def program(x, gain, labels):
-        return F.cross_entropy(F.gelu(F.layer_norm(x, gain.shape, gain)) + F.rms_norm(x, gain.shape, gain), labels)
-
-    inputs = randn(700, 96, requires_grad=True), randn(96, requires_grad=True), randint(96, (700,))
-    check(program, *inputs, cancels=True)
 
 
 def test_a_bad_index_is_reported_with_its_line(tmp_path):

@@ -15,4 +15,4 @@ def test_examples_run(page):
     blocks = re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
     assert blocks
     for block in blocks:
-        exec(block, {"__name__": "manual"})
+        exec(block, {"__name__": "__main__"})

@@ -16,24 +16,18 @@ constexpr int64_t least_share = 8;
 
 }  // namespace
 
-Launcher::Launcher(Gpu gpu, std::string name, Source aligned, Source general, std::vector<EmptyAxisGuard> guards)
-    : gpu_(std::move(gpu)),
-      name_(std::move(name)),
+Launcher::Launcher(Gpu gpu, std::string name, std::vector<EmptyAxisGuard> guards, Source aligned, Source general)
+    : DeviceKernel(std::move(name), std::move(guards)),
+      gpu_(std::move(gpu)),
       aligned_{std::move(aligned)},
-      general_{std::move(general)},
-      guards_(std::move(guards)) {}
+      general_{std::move(general)} {}
 
 std::string Launcher::usual_source() const {
   const auto is_large = [](const Size& size) { return size.hint() > narrow_limit; };
-  return aligned_.source.text(name_, std::ranges::any_of(aligned_.source.conditions.magnitudes, is_large));
+  return aligned_.source.text(name, std::ranges::any_of(aligned_.source.conditions.magnitudes, is_large));
 }
 
-void Launcher::launch(std::span<const int64_t> symbols, std::span<void* const> addresses, void* stream) const {
-  for (const auto& [axis_size, index_count] : guards_) {
-    if (axis_size.evaluate(symbols) == 0 && index_count.evaluate(symbols) > 0) {
-      throw UserError(ErrorKind::index, name_ + ": an index is out of bounds for a dimension with size 0");
-    }
-  }
+Report Launcher::launch(std::span<const int64_t> symbols, std::span<void* const> addresses, void* stream) const {
   const auto value = [&](const Argument& argument) {
     return wrapping_add(argument.value.evaluate(symbols),
                         argument.buffer < 0 ? 0 : reinterpret_cast<int64_t>(addresses[argument.buffer]));
@@ -50,8 +44,8 @@ void Launcher::launch(std::span<const int64_t> symbols, std::span<void* const> a
   given.resize(parts);
   int64_t blocks = 0;
   for (const Size& count : source.blocks) blocks += given.emplace_back(count.evaluate(symbols));
-  if (blocks == 0) return;
-  if (blocks > INT32_MAX) throw UserError(ErrorKind::runtime, name_ + " needs more than 2^31 blocks of threads");
+  if (blocks == 0) return {};
+  if (blocks > INT32_MAX) throw UserError(ErrorKind::runtime, name + " needs more than 2^31 blocks of threads");
   const int64_t waves =
       parts == 1
           ? 1
@@ -63,8 +57,9 @@ void Launcher::launch(std::span<const int64_t> symbols, std::span<void* const> a
   const bool wide = std::ranges::any_of(source.conditions.magnitudes,
                                         [&](const Size& size) { return size.evaluate(symbols) > narrow_limit; });
   std::atomic<Driver::Function>& function = form.functions[wide ? 1 : 0];
-  if (function == nullptr) function = gpu_.load(source.text(name_, wide), name_);
+  if (function == nullptr) function = gpu_.load(source.text(name, wide), name);
   gpu_.driver().launch(function, width, waves, source.threads, given.data(), stream);
+  return {};
 }
 
 }  // namespace axfuse::cuda

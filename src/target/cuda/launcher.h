@@ -12,10 +12,10 @@ namespace axfuse::cuda {
 class Launcher final : public DeviceKernel {
  public:
   /// `aligned` moves packs where it can, and `general` serves any call.
-  Launcher(Gpu gpu, std::string name, Source aligned, Source general, std::vector<EmptyAxisGuard> guards);
+  Launcher(Gpu gpu, std::string name, std::vector<EmptyAxisGuard> guards, Source aligned, Source general);
 
-  [[nodiscard]] const std::string& name() const override { return name_; }
-  void launch(std::span<const int64_t> symbols, std::span<void* const> addresses, void* stream) const override;
+  [[nodiscard]] Report launch(std::span<const int64_t> symbols, std::span<void* const> addresses,
+                              void* stream) const override;
 
   /// The source of the form that the hinted sizes need.
   [[nodiscard]] std::string usual_source() const;
@@ -27,9 +27,7 @@ class Launcher final : public DeviceKernel {
   };
 
   Gpu gpu_;
-  std::string name_;
   Form aligned_, general_;
-  std::vector<EmptyAxisGuard> guards_;
 };
 
 }  // namespace axfuse::cuda

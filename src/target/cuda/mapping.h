@@ -1,6 +1,6 @@
 #pragma once
 
-#include "target/cuda/part.h"
+#include "target/cuda/parts.h"
 
 namespace axfuse::cuda {
 

@@ -7,7 +7,7 @@ namespace axfuse::cuda {
 namespace {
 
 constexpr const char* prelude =
-#include "prelude.inc"
+#include "cuda_prelude.inc"
     ;
 
 /// With more variants than this, one function takes the sizes that differ as arguments.

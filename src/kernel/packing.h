@@ -1,0 +1,107 @@
+#pragma once
+
+#include "ir/support.h"
+#include "kernel/part.h"
+#include "kernel/schedule.h"
+
+namespace axfuse {
+
+/// Puts the parts of a partition into an accelerator's launches. A launch costs microseconds, so parts that do not
+/// depend on each other share one.
+///
+/// `Launches` is the target. Its `Draft` lists the parts of one launch, each with its `Code`, and it has:
+///  - `parts_for(member)`, `ordered()` and `code_of(part)`;
+///  - `has_room(draft, code)`;
+///  - `chain(entry, part)`, which may make a draft's entry run a part that needs it afterwards, and says if it did;
+///  - `finish(draft)`, which makes the `PlannedKernel`.
+template <typename Launches>
+class LaunchPacker {
+ public:
+  LaunchPacker(Loops& loops, Launches& launches) : loops_(loops), launches_(launches) {}
+
+  Schedule run(const Partition& partition) && {
+    const auto scratch = find_scratch(partition, loops_.buffers);
+    const auto alone = [&](const Member& member) { return launches_.parts_for(member); };
+    std::vector<Spot> spots;
+    for (int k = 0; k < length(partition.steps); ++k) {
+      const Partition::Step& step = partition.steps[k];
+      Spot last{last_call_};
+      for (const int earlier : step.after) last.include(spots[earlier]);
+      if (const auto* group = std::get_if<Group>(&step.action)) {
+        for (std::vector<Part>& independent : parts_of(*group, scratch[k], launches_.ordered(), loops_, alone)) {
+          const Spot after = last;
+          for (Part& part : independent) last.include(place(std::move(part), after));
+        }
+      } else if (const auto* call = std::get_if<HostCall>(&step.action)) {
+        last = {last_call_ = length(steps_)};
+        steps_.emplace_back(*call);
+      } else {
+        // What follows a barrier may overwrite, under another buffer's name, what the part before it reads.
+        last.part.reset();
+      }
+      spots.push_back(last);
+    }
+    Schedule result{.step_of = transformed(spots, std::mem_fn(&Spot::step))};
+    for (const auto& step : steps_) {
+      std::visit(Overloaded{[&](HostCall call) { result.steps.emplace_back(call); },
+                            [&](const Draft& draft) { result.steps.emplace_back(launches_.finish(draft)); }},
+                 step);
+    }
+    return result;
+  }
+
+ private:
+  using Draft = typename Launches::Draft;
+
+  /// How many launches a part may move ahead of. Its results then live longer.
+  static constexpr int look_back = 8;
+
+  /// The last step that some work is in, and its part there if it has just one.
+  struct Spot {
+    int step = -1;
+    std::optional<int> part;
+
+    void include(const Spot& other) {
+      if (other.step == step && other.part != part) part.reset();
+      if (other.step > step) *this = other;
+    }
+  };
+
+  /// Adds a part to the end of the one that it needs, or else to the first later launch that has room.
+  Spot place(Part part, const Spot& after) {
+    if (after.part && launches_.chain(std::get<Draft>(steps_[after.step])[*after.part], part)) return after;
+    auto code = launches_.code_of(part);
+    int step = std::max(after.step + 1, length(steps_) - look_back);
+    while (step < length(steps_) && !launches_.has_room(std::get<Draft>(steps_[step]), code)) ++step;
+    if (step == length(steps_)) steps_.emplace_back(Draft{});
+    auto& draft = std::get<Draft>(steps_[step]);
+    draft.emplace_back(std::move(part), std::move(code));
+    return {step, length(draft) - 1};
+  }
+
+  Loops& loops_;
+  Launches& launches_;
+  std::vector<std::variant<Draft, HostCall>> steps_;
+  int last_call_ = -1;
+};
+
+/// All of a launch's `PlannedKernel` but the kernel itself. Negative `buffers` stand for none.
+template <typename Draft>
+PlannedKernel describe_launch(const Draft& draft, const std::set<BufferId>& buffers, const std::string& listing,
+                              const Graph& graph) {
+  std::set<int> origins;
+  for (const auto& [part, code] : draft) {
+    for (const Nest& nest : part.nests) origins.insert(nest.origins.begin(), nest.origins.end());
+  }
+  const std::vector<std::string> operators = operators_of(origins, graph);
+  return {{}, kernel_name(operators, listing), operators, {buffers.lower_bound(0), buffers.end()}, listing};
+}
+
+template <typename Draft>
+std::vector<EmptyAxisGuard> guards_of_launch(const Draft& draft) {
+  std::vector<EmptyAxisGuard> guards;
+  for (const auto& [part, code] : draft) guards.insert(guards.end(), part.guards.begin(), part.guards.end());
+  return guards;
+}
+
+}  // namespace axfuse
