@@ -111,5 +111,5 @@ class Npu:
         return stack
 
     def stream(self) -> int:
-        """Reading it also hands the device the operators that `torch_npu` still has queued, so a kernel follows them."""
+        """Reading it also submits the operators that `torch_npu` still has queued, so a kernel follows them."""
         return int(_torch_npu().npu.current_stream(self.index).npu_stream)

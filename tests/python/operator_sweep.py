@@ -22,7 +22,7 @@ from axfuse._graph import compile_graph
 from axfuse._targets import Options
 from axfuse._torch_private.tracing import cut_forward_from_backward
 from functorch.compile import aot_function, make_boxed_func, nop
-from support import assert_as_accurate, saved_and_loaded, tensors_in, traced_by_export
+from support import TARGETS, assert_as_accurate, saved_and_loaded, tensors_in, traced_by_export
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._pytree import tree_flatten, tree_unflatten
 
@@ -180,7 +180,7 @@ def main():
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--export", action="store_true", help="through export, save and load")
     args = parser.parse_args()
-    os.environ["AXFUSE_TARGET"] = args.device
+    os.environ["AXFUSE_TARGET"] = TARGETS[args.device]
     part, parts = map(int, args.slice.split("/"))
     faulthandler.enable()
     warnings.simplefilter("ignore")

@@ -1,10 +1,12 @@
 """A device registered from Python, whose memory is the CPU's. Registration lasts for the process."""
 
+import ctypes
 import types
 
 import torch
 from torch.utils._pytree import tree_map_only
 from torch.utils.backend_registration import _DummyBackendModule, _setup_privateuseone_for_python_backend
+from torch.utils.dlpack import DLDeviceType
 
 aten = torch.ops.aten
 _library = torch.library.Library("aten", "IMPL")
@@ -16,10 +18,20 @@ def _on_cpu(t):
     return t.untyped_storage().memory.view(t.dtype).as_strided(t.shape, t.stride(), t.storage_offset())
 
 
+def _on_device(t):
+    """The same memory, by way of a DLPack capsule whose device is rewritten."""
+    pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    capsule = torch.to_dlpack(t)
+    tensor = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
+    ctypes.c_int32.from_address(tensor + ctypes.sizeof(ctypes.c_void_p)).value = DLDeviceType.kDLExtDev
+    return torch.from_dlpack(capsule)
+
+
 def _empty_strided(sizes, strides, dtype=None, **_):
     layout = torch.empty_strided(sizes, strides, dtype=dtype)
-    flat = torch._C._acc.create_empty_tensor((layout.untyped_storage().nbytes() // layout.itemsize,), layout.dtype)
-    flat.untyped_storage().memory = torch.zeros(max(layout.untyped_storage().nbytes(), 8), dtype=torch.uint8)
+    memory = torch.zeros(max(layout.untyped_storage().nbytes(), 8), dtype=torch.uint8)
+    flat = _on_device(memory.view(layout.dtype))
+    flat.untyped_storage().memory = memory
     return _as_strided(flat, sizes, strides)
 
 

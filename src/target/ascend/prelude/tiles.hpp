@@ -37,19 +37,19 @@ AICORE inline auto in_global(__gm__ T* first, int rows, int columns, int pitch) 
 /// The gap between the rows of one transfer is an unsigned 32-bit count of bytes.
 AICORE inline bool is_one_transfer(int columns, int64_t pitch) { return pitch >= columns && pitch < (1 << 28); }
 
-#define TRANSFER(name, instruction)                                                                          \
-  template <typename T, int tile_rows, int tile_columns>                                                     \
-  AICORE void name(int address, __gm__ uint8_t* base, int64_t offset, int rows, int columns, int64_t pitch) { \
-    if constexpr (tile_rows > 1) {                                                                           \
-      if (!is_one_transfer(columns, pitch)) {                                                                \
-        for (int r = 0; r < rows; ++r)                                                                       \
+#define TRANSFER(name, instruction)                                                                                  \
+  template <typename T, int tile_rows, int tile_columns>                                                             \
+  AICORE void name(int address, __gm__ uint8_t* base, int64_t offset, int rows, int columns, int64_t pitch) {        \
+    if constexpr (tile_rows > 1) {                                                                                   \
+      if (!is_one_transfer(columns, pitch)) {                                                                        \
+        for (int r = 0; r < rows; ++r)                                                                               \
           name<T, 1, tile_columns>(address + r * tile_columns * sizeof(T), base, offset + r * pitch, 1, columns, 0); \
-        return;                                                                                              \
-      }                                                                                                      \
-    }                                                                                                        \
-    auto tile = partial<T, tile_rows, tile_columns>(address, rows, columns);                                 \
-    auto global = in_global((__gm__ T*)base + offset, rows, columns, tile_rows > 1 ? pitch : columns);       \
-    instruction;                                                                                             \
+        return;                                                                                                      \
+      }                                                                                                              \
+    }                                                                                                                \
+    auto tile = partial<T, tile_rows, tile_columns>(address, rows, columns);                                         \
+    auto global = in_global((__gm__ T*)base + offset, rows, columns, tile_rows > 1 ? pitch : columns);               \
+    instruction;                                                                                                     \
   }
 
 template <typename To, typename From, int count>

@@ -4,12 +4,12 @@
 TRANSFER(tload, TLOAD(tile, global))
 TRANSFER(tstore, TSTORE(global, tile))
 
-#define UNARY(name, instruction)             \
-  template <typename T, int count>           \
-  AICORE void name(int to, int from) {       \
-    auto result = whole<T, 1, count>(to);    \
-    auto value = whole<T, 1, count>(from);   \
-    instruction(result, value);              \
+#define UNARY(name, instruction)           \
+  template <typename T, int count>         \
+  AICORE void name(int to, int from) {     \
+    auto result = whole<T, 1, count>(to);  \
+    auto value = whole<T, 1, count>(from); \
+    instruction(result, value);            \
   }
 UNARY(tabs, TABS)
 UNARY(tsqrt, TSQRT)
