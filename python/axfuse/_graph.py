@@ -75,9 +75,8 @@ class Walker:
         graph = self._module.graph
         self._add_inputs(graph.find_nodes(op="placeholder"))
         body = [node for node in graph.nodes if node.op not in ("placeholder", "output")]
-        writes: list[FxNode] = []
-        while body and body[-1].target is aten.copy_.default and body[-1].args[0].op == "placeholder":
-            writes.insert(0, body.pop())
+        writes = _closing_writes(body)
+        body = [node for node in body if node not in writes]
         # Recomputing a value later is only safe while nothing changes in place.
         store_everything = any(map(_mutates, body))
         for node in sorted(body, key=lambda node: node.op != "get_attr"):
@@ -88,7 +87,7 @@ class Walker:
                 raise InternalError(f"{error}\nwhile lowering {node.format_node()} {_location(node)}") from None
         self._environment |= {write: self._environment[write.all_input_nodes[0]] for write in writes}
         result = self._results(self._look_up(graph.output_node().args[0]))
-        self._add_writes(writes)
+        self._add_writes(list(writes))
         return result
 
     def _results(self, values: Any) -> Any:
@@ -188,6 +187,18 @@ class Walker:
         for arguments, fallback in others:
             _, call = self._builder.external(self._entry_of(aten.copy_.default), arguments, {}, None, mutates=True)
             self.fallbacks[call] = fallback
+
+
+def _closing_writes(body: Sequence[FxNode]) -> dict[FxNode, None]:
+    """The writes to inputs, in order, that only views follow. A view is the same whenever it is taken."""
+    writes: list[FxNode] = []
+    for node in reversed(body):
+        is_write = node.target is aten.copy_.default and node.all_input_nodes[0].op == "placeholder"
+        if is_write and all(user.op == "output" for user in node.users):
+            writes.append(node)
+        elif not (isinstance(node.target, eager.OpOverload) and is_view(node.target)):
+            break
+    return dict.fromkeys(reversed(writes))
 
 
 def _choose_branch(condition: Any, when_true: Executable, when_false: Executable, operands: Sequence[Any]) -> Any:

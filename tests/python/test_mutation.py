@@ -107,3 +107,8 @@ def test_a_write_to_a_strided_view_spares_its_neighbours():
     want[1::2, 3:40:3].mul_(2)
     torch.compile(lambda t: t.mul_(2).sum(), backend="axfuse")(whole[1::2, 3:40:3])
     assert_close(whole, want, exact=True)
+
+
+def test_returning_a_view_of_a_written_input_keeps_the_fusion():
+    report = check(lambda x, y: x.copy_((x * y).relu() + 1).flatten(), randn(40, 30), randn(30))
+    assert report.kernels[0].operators == ["mul", "relu", "add"]
