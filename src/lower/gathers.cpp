@@ -37,6 +37,38 @@ Tensor take(Call& call) {
   return gather(flat, select_slices(call, flat.shape(), 0, call.tensor("index"), {ErrorKind::index, true}));
 }
 
+/// Indexing of the last axes by a grid, as in resampling, is one gather for each axis. What is computed from whole
+/// rows can then be shared among the rows that repeat.
+std::optional<Tensor> index_by_grid(Call& call) {
+  Tensor x = call.tensor();
+  const std::vector<std::optional<Tensor>> given = call.optional_tensors("indices");
+  const auto count = static_cast<int>(std::ranges::count_if(given, &std::optional<Tensor>::has_value));
+  const int first = x.rank() - count;
+  if (count < 2 || length(given) != x.rank() || x.is_empty()) return std::nullopt;
+  std::vector<Tensor> lines;
+  for (int axis = first; axis < x.rank(); ++axis) {
+    const std::optional<Tensor>& index = given[axis];
+    const int inner = x.rank() - axis;
+    if (!index || !index->is_frozen() || index->is_empty() || index->rank() < inner || index->rank() > count ||
+        index->size(index->rank() - inner) != product(index->shape())) {
+      return std::nullopt;
+    }
+    lines.push_back(*index);
+  }
+  for (int k = 0; k < count; ++k)
+    lines[k] = checked_index(call, lines[k], first + k, x.size(first + k), {ErrorKind::index, true});
+  for (int axis = x.rank() - 1; axis >= first; --axis) {
+    const Tensor line = lines[axis - first].along(axis, x.rank());
+    x = gather(x, along_one_axis(axis, line, true, with_size(x.shape(), axis, line.size(axis))));
+  }
+  return x;
+}
+
+Tensor advanced_index(Call& call) {
+  if (const std::optional<Tensor> resampled = index_by_grid(call)) return *resampled;
+  return gather(call.tensor(), select_advanced(call, call.tensor().shape()).flat).reshape(call.shape());
+}
+
 /// A binary search in every lane at once, one gather for each bit of the position.
 Tensor search(Call& call, std::string_view sorted_name) {
   const DType type = call.common_type(sorted_name, "self");
@@ -67,8 +99,7 @@ void add_gather_rules(Rules& rules) {
   rules.add({"take"}, take);
   rules.add({"bucketize"}, [](Call& c) { return search(c, "boundaries"); });
   rules.add({"searchsorted"}, [](Call& c) { return search(c, "sorted_sequence"); });
-  rules.add({"index", "_unsafe_index"},
-            [](Call& c) { return gather(c.tensor(), select_advanced(c, c.tensor().shape()).flat).reshape(c.shape()); });
+  rules.add({"index", "_unsafe_index"}, advanced_index);
 }
 
 }  // namespace axfuse

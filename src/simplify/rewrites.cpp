@@ -113,6 +113,52 @@ std::optional<Tensor> distribute_view(const Tensor& x) {
   return concat(pieces, axis);
 }
 
+/// The one axis along which a gather repeats each row of its table several times, by indices that never change.
+std::optional<int> stretched_axis(const Graph& graph, const Node& node) {
+  const auto* gather = node.as<Gather>();
+  if (gather == nullptr || node.operands.size() != 2 || !graph[node.operands[1]].frozen) return std::nullopt;
+  const Shape& table = graph[node.operands[0]].shape;
+  if (table.size() != node.shape.size()) return std::nullopt;
+  const auto others = filtered(count_to(length(table)), [&](int k) {
+    const auto [kind, source] = gather->coordinates[k];
+    return kind != Coordinate::Kind::axis || source != k || table[k] != node.shape[k];
+  });
+  const bool stretches = others.size() == 1 && gather->coordinates[others[0]].kind != Coordinate::Kind::axis &&
+                         provably_le(2 * table[others[0]], node.shape[others[0]]);
+  return stretches ? std::optional(others[0]) : std::nullopt;
+}
+
+/// `f(a[i], b[i])` is `f(a, b)[i]`, which is less work where `i` stretches its tables.
+std::optional<Tensor> map_before_stretching(Site site, const Node& node) {
+  const Graph& graph = *site.graph;
+  const auto found =
+      std::ranges::find_if(node.operands, [&](NodeId id) { return stretched_axis(graph, graph[id]).has_value(); });
+  if (found == node.operands.end()) return std::nullopt;
+  const Node stretch = graph[*found];
+  const int axis = stretched_axis(graph, stretch).value_or(0);
+  const Shape shape = graph[stretch.operands[0]].shape;
+  const auto stretches_alike = [&](const Node& other) {
+    return stretched_axis(graph, other) == axis && other.operands[1] == stretch.operands[1] &&
+           graph[other.operands[0]].shape == shape &&
+           other.as<Gather>()->coordinates[axis].kind == stretch.as<Gather>()->coordinates[axis].kind;
+  };
+  Node early{node.primitive, {}, node.dtype, shape};
+  for (const NodeId id : node.operands) {
+    const Tensor operand(site, id);
+    if (stretches_alike(graph[id])) {
+      early.operands.push_back(graph[id].operands[0]);
+    } else if (operand.is_uniform_along(axis)) {
+      early.operands.push_back(operand.slice(axis, 0, 1).expand(shape).id());
+    } else {
+      return std::nullopt;
+    }
+  }
+  const Tensor any(site, *found);
+  std::optional<Tensor> table = map_before_stretching(site, early);
+  if (!table) table = any.derive(early.primitive, early.operands, early.dtype, shape);
+  return any.derive(stretch.primitive, {table->id(), stretch.operands[1]}, node.dtype, node.shape);
+}
+
 Tensor rewrite_concat(Site site, const Node& node, int axis) {
   std::vector<Tensor> pieces = transformed(node.operands, [&](NodeId id) { return Tensor(site, id); });
   const bool interleaves =
@@ -143,8 +189,9 @@ std::optional<Tensor> rewrite(Site site, const Node& node, const std::vector<boo
   }
   if (node.is<Scatter>() && Tensor(site, node.operands[1]).is_empty()) return x;
   if (const auto* joined = node.as<Concat>()) return rewrite_concat(site, node, joined->axis);
-  if (node.is<Map>()) return cut_at_borders(site, node, sole_use);
-  return std::nullopt;
+  if (!node.is<Map>()) return std::nullopt;
+  const std::optional<Tensor> stretched = map_before_stretching(site, node);
+  return stretched ? stretched : cut_at_borders(site, node, sole_use);
 }
 
 }  // namespace axfuse

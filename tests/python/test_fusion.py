@@ -106,3 +106,24 @@ def test_backend_is_found_without_an_import_or_a_compiler(tmp_path):
         [sys.executable, "-c", script], cwd=tmp_path, env={"PATH": ""}, capture_output=True, text=True
     )
     assert result.stdout == "[3.0, 3.0]\n", result.stderr
+
+
+@pytest.mark.parametrize(
+    ("mode", "shape", "size", "reads"),
+    [("bilinear", (2, 3, 19, 23), (77, 90), 4), ("trilinear", (1, 2, 5, 6, 7), (21, 25, 30), 6)],
+)
+def test_upsampling_interpolates_one_axis_at_a_time(mode, shape, size, reads):
+    report = check(lambda x: F.interpolate(x, size=size, mode=mode), randn(shape))
+    assert max(loop.count("= bound.") for kernel in report.kernels for loop in kernel.listing.split("\n\n")) <= 2
+    assert sum(kernel.listing.count("= bound.") for kernel in report.kernels) == reads
+
+
+def test_a_grid_of_constant_indices_wraps_and_is_checked():
+    def program(x, last):
+        rows, columns = torch.arange(-4, last) // 2, torch.arange(-3, 3)
+        picked = x[:, rows[:, None], columns]
+        return picked, picked.exp() * torch.arange(6) + x[:, rows[:, None], -columns - 1]
+
+    check(lambda x: program(x, 8), randn(2, 4, 3))
+    with pytest.raises(IndexError, match="index 4 is out of bounds for dimension 1"):
+        torch.compile(lambda x: program(x, 9), backend="axfuse")(randn(2, 4, 3))
