@@ -11,7 +11,7 @@ from axfuse._graph import CompiledGraph, compile_graph
 from axfuse._native import Executable
 from axfuse._report import Report
 from axfuse._targets import Options
-from axfuse._torch_private import tracing
+from axfuse._torch_private import frames, tracing
 
 
 def backend(
@@ -51,4 +51,5 @@ def compile_dynamo_graph(
     wrapped = tracing.trace_through_autograd(
         module, example_inputs, compile_training, compile_inference, decompositions(training)
     )
-    return direct[0].run_direct if direct else wrapped
+    frames.omit_profiler_range()
+    return frames.direct_entry(direct[0]) if direct else wrapped

@@ -18,10 +18,11 @@ from axfuse._notes import report_of
 from axfuse._operators import NotLoweredError, Operators, is_view, name_of
 from axfuse._recycling import shared_recycler
 from axfuse._report import Fallback, Report
-from axfuse._sizes import Sizes, UnknownSizeError, likely_constants
+from axfuse._sizes import Sizes, UnknownSizeError
 from axfuse._targets import Options, target_for
 from axfuse._torch_private import eager, tracing
 from axfuse._values import Values
+from axfuse._versions import likely_versions
 
 aten = torch.ops.aten
 
@@ -44,21 +45,21 @@ class CompiledGraph:
 
 def compile_graph(module: GraphModule, options: Options) -> CompiledGraph:
     general = Walker(module, options, {}).compile()
-    if constants := likely_constants([node.meta.get("val") for node in module.graph.find_nodes(op="placeholder")]):
-        faster = Walker(module, options, dict(constants.values())).compile()
-        general.executable.prefer(faster.executable, [(position, value) for position, (_, value) in constants.items()])
+    for version in likely_versions(module.graph):
+        faster = Walker(module, options, version.substitutions).compile()
+        general.executable.prefer(faster.executable, list(version.integers.items()))
     return general
 
 
 class Walker:
     def __init__(
-        self, module: GraphModule, options: Options, constants: Mapping[Any, int], builder: type[Builder] = Builder
+        self, module: GraphModule, options: Options, substitutions: Mapping[Any, Any], builder: type[Builder] = Builder
     ) -> None:
         self._module = module
         self._options = options
         target = target_for(module.graph, options)
         self._builder = builder(target.compiler, options.products)
-        self._values = Values(target, self._builder, Sizes(self._builder, constants))
+        self._values = Values(target, self._builder, Sizes(self._builder, substitutions))
         self._operators = Operators(self._builder, self._values, module.graph)
         self._environment: dict[FxNode, Any] = {}
         self._branches = Report()

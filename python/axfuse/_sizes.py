@@ -21,27 +21,11 @@ class UnknownSizeError(Exception):
     """A size depends on something that the program has not learnt at this point."""
 
 
-def likely_constants(inputs: Sequence[object]) -> dict[int, tuple[sympy.Expr, int]]:
-    """The integer inputs that make up the last axis of a matrix of floats, by position, with their traced values.
-
-    `dynamic=True` makes these symbolic too, but they are mostly widths that never change, and loops over a known width
-    can be several times faster.
-    """
-    matrices = [t for t in inputs if isinstance(t, torch.Tensor) and t.dim() > 1 and t.is_floating_point()]
-    widths: list[Dimension] = [t.shape[-1] for t in matrices]
-    symbols = {s for width in widths if not isinstance(width, int) for s in tracing.expression_of(width).free_symbols}
-    found: dict[int, tuple[sympy.Expr, int]] = {}
-    for position, number in enumerate(inputs):
-        if isinstance(number, torch.SymInt) and (symbol := tracing.expression_of(number)) in symbols:
-            traced = tracing.describe_expression(number, symbol)[0]
-            found |= {} if traced is None else {position: (symbol, traced)}
-    return found
-
-
 class Sizes:
-    def __init__(self, builder: Builder, constants: Mapping[sympy.Expr, int]) -> None:
+    def __init__(self, builder: Builder, substitutions: Mapping[sympy.Symbol, sympy.Expr]) -> None:
         self._builder = builder
-        self._known = {symbol: Size(value) for symbol, value in constants.items()}
+        self._substitutions = substitutions
+        self._known: dict[sympy.Expr, Size] = {}
         self._of_tensors: set[sympy.Symbol] = set()
         self._tensor_sizes: set[sympy.Expr] = set()
         self.symbol_count = 0
@@ -52,7 +36,7 @@ class Sizes:
         if isinstance(size, int):
             return size
         expression = tracing.expression_of(size)
-        return int(expression) if expression.is_Integer else self._translate(expression)
+        return int(expression) if expression.is_Integer else self._translate(self._substituted(expression))
 
     def of_all(self, sizes: Sequence[Dimension]) -> list[int | Size]:
         """The sizes or strides of a tensor."""
@@ -92,11 +76,11 @@ class Sizes:
     def define(self, sizes: Sequence[object], of_tensor: bool = False) -> None:
         """Gives a symbol to each size that cannot be computed. The program reads it off the object that has it."""
         symbolic = [size for size in sizes if isinstance(size, torch.SymInt)]
-        for size in sorted(symbolic, key=lambda size: not tracing.expression_of(size).is_Symbol):
+        for size in sorted(symbolic, key=lambda size: not self._substituted(tracing.expression_of(size)).is_Symbol):
             try:
                 self.of(size)
             except UnknownSizeError:
-                expression = tracing.expression_of(size)
+                expression = self._substituted(tracing.expression_of(size))
                 traced, low, high = tracing.describe_expression(size, expression)
                 if traced is None:
                     traced = high if high is not None and high < 1 << 31 else max(_UNKNOWN_SIZE_HINT, low or 0)
@@ -142,6 +126,9 @@ class Sizes:
             return Size(1) - difference.max(Size(0) - difference).min(Size(1))
         margin = self._translate(condition.gts) - self._translate(condition.lts)
         return self.clamped(margin + Size(int("=" in condition.rel_op)), 0, 1)
+
+    def _substituted(self, expression: sympy.Expr) -> sympy.Expr:
+        return expression.xreplace(self._substitutions)
 
     def _translate(self, expression: sympy.Expr) -> Size:
         if expression.is_Integer and abs(expression) < 1 << 63:

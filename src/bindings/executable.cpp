@@ -58,7 +58,10 @@ const Executable& Executable::version_for(nb::handle inputs) const {
     int64_t given = 0;
     return nb::try_cast(inputs[fixed.first], given) && given == fixed.second;
   };
-  return faster_ && std::ranges::all_of(fixed_integers_, holds) ? *faster_ : *this;
+  for (const auto& [executable, integers] : versions_) {
+    if (std::ranges::all_of(integers, holds)) return *executable;
+  }
+  return *this;
 }
 
 nb::object Executable::run_boxed(const nb::list& inputs) const {
@@ -67,7 +70,18 @@ nb::object Executable::run_boxed(const nb::list& inputs) const {
   return run.finish();
 }
 
-nb::object Executable::run_direct(const nb::args& inputs) const { return version_for(inputs).run_on(items_of(inputs)); }
+nb::object Executable::run_untraced(nb::handle set_tracer, const nb::args& inputs) const {
+  const nb::object tracer = set_tracer(nb::none());
+  nb::object result;
+  try {
+    result = version_for(inputs).run_on(items_of(inputs));
+  } catch (...) {
+    set_tracer(tracer);
+    throw;
+  }
+  set_tracer(tracer);
+  return result;
+}
 
 nb::object Executable::run_on(std::span<PyObject* const> inputs) const {
   Run run(*this, inputs);

@@ -31,23 +31,26 @@ class Executable {
         result_(std::move(result)),
         recycler_(std::move(recycler)) {}
 
-  /// Makes calls go to `faster` whenever the integer inputs at these positions have these values.
+  /// Makes calls go to `faster` whenever the integer inputs at these positions have these values. The latest wins.
   void prefer(Executable faster, std::vector<std::pair<size_t, int64_t>> integers) {
-    faster_ = std::make_shared<Executable>(std::move(faster));
-    fixed_integers_ = std::move(integers);
+    versions_.insert(versions_.begin(), {std::make_shared<Executable>(std::move(faster)), std::move(integers)});
   }
 
   /// Empties the list, so that each input is freed after its last use.
   [[nodiscard]] nb::object run_boxed(const nb::list& inputs) const;
 
-  /// For a caller without AOTAutograd's wrapper: also tells autograd which inputs have changed.
-  [[nodiscard]] nb::object run_direct(const nb::args& inputs) const;
+  /// For Dynamo, which must not trace the Python that a run calls. `set_tracer` returns the tracer that it replaces.
+  [[nodiscard]] nb::object run_untraced(nb::handle set_tracer, const nb::args& inputs) const;
 
-  /// As `run_direct`, always on this version.
+  /// For a caller without AOTAutograd's wrapper: also tells autograd which inputs have changed. It ignores `prefer`.
   [[nodiscard]] nb::object run_on(std::span<PyObject* const> inputs) const;
 
  private:
   class Run;
+  struct Version {
+    std::shared_ptr<const Executable> executable;
+    std::vector<std::pair<size_t, int64_t>> integers;
+  };
 
   [[nodiscard]] const Executable& version_for(nb::handle inputs) const;
 
@@ -57,8 +60,7 @@ class Executable {
   std::vector<PythonCall> calls_;
   ValuePattern result_;
   nb::object recycler_;
-  std::shared_ptr<const Executable> faster_;
-  std::vector<std::pair<size_t, int64_t>> fixed_integers_;
+  std::vector<Version> versions_;
 };
 
 }  // namespace axfuse

@@ -127,7 +127,7 @@ void bind_compiler(nb::module_& module) {
   nb::class_<Executable>(module, "Executable", nb::dynamic_attr())
       .def("prefer", &Executable::prefer)
       .def("__call__", &Executable::run_boxed)
-      .def("run_direct", &Executable::run_direct);
+      .def("run_untraced", &Executable::run_untraced);
   module.def("lowered_operators", &lowered_operators);
   module.def("ascend_prelude", &ascend::prelude);
 }

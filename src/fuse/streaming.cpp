@@ -106,9 +106,10 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
   if (traffic < streaming_bytes || group.shared.empty()) return;
   for (const auto& [id, write] : writes) {
     const Size elements = product(loops.buffers[id].shape);
-    if (estimate(elements) * byte_size(loops.buffers[id].dtype) < worthwhile_share * traffic) continue;
+    const double estimated = estimate(loops.buffers[id].shape);
+    if (estimated * byte_size(loops.buffers[id].dtype) < worthwhile_share * traffic) continue;
     // With symbolic sizes, the traffic is taken to grow with the result.
-    const auto least_elements = static_cast<int64_t>(estimate(elements) * streaming_bytes / traffic);
+    const auto least_elements = static_cast<int64_t>(estimated * streaming_bytes / traffic);
     stream_result(group, write, min(floor_div(elements, std::max<int64_t>(least_elements, 1)), 1), loops);
   }
 }

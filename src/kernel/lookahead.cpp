@@ -10,14 +10,19 @@ constexpr double distant_bytes = 2 << 20;
 /// Each prefetch takes a register and a load slot.
 constexpr int prefetch_limit = 4;
 
+/// A symbolic loop that typically runs once counts as none.
 Shape extents_of(const Nest& nest) {
-  return transformed(nest.axes, [](const Axis& axis) { return axis.extent; });
+  return transformed(nest.axes, [](const Axis& axis) { return axis.extent.hint() == 1 ? 1 : axis.extent; });
+}
+
+std::vector<Index::Term> moving(const std::vector<Index::Term>& terms, const Nest& nest) {
+  return filtered(terms, [&](const Index::Term& term) { return nest.extent_of(term.ref).hint() != 1; });
 }
 
 /// The terms of an index that counts a nest's iterations.
 std::vector<Index::Term> iteration_number(const Nest& nest) {
   const Shape strides = contiguous_strides(extents_of(nest));
-  return transformed(count_to(length(strides)), [&](int k) { return Index::Term{k, strides[k]}; });
+  return moving(transformed(count_to(length(strides)), [&](int k) { return Index::Term{k, strides[k]}; }), nest);
 }
 
 }  // namespace
@@ -37,7 +42,7 @@ void prefetch_across_nests(std::vector<TileNest>& nests, const std::vector<Buffe
       if (!instr.touches_memory() || instr.cached || contains(seen, instr.buffer)) continue;
       seen.push_back(instr.buffer);
       const bool is_one_run =
-          instr.indices[0].terms == iteration_number(tile->nest) && product(extents_of(tile->nest)) == iterations;
+          moving(instr.indices[0].terms, tile->nest) == iteration_number(tile->nest) && product(extents_of(tile->nest)) == iterations;
       if (tile == busiest || !is_one_run || instr.write == Write::stream || length(prefetches) == prefetch_limit ||
           estimate(buffers[instr.buffer].shape) * byte_size(instr.dtype) < distant_bytes) {
         continue;

@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
+from axfuse._backend import backend as backend_of_axfuse
 from axfuse._targets import cpu_compiler
 from support import assert_close
 from torch import randn
@@ -80,6 +81,52 @@ def test_data_loader_workers_run_and_compile():
         multiprocessing_context=multiprocessing.get_context("fork"),
     )
     assert_close(list(loader), [normalize(x) for x in data])
+
+
+def python_calls_of(function, *arguments):
+    function(*arguments)
+    names = []
+    sys.setprofile(lambda frame, event, _: names.append(frame.f_code.co_name) if event == "call" else None)
+    try:
+        function(*arguments)
+    finally:
+        sys.setprofile(None)
+    return names
+
+
+def test_a_compiled_frame_calls_the_kernels_with_no_python_between():
+    x = randn(3, 4)
+    before = python_calls_of(torch.compile(normalize, backend="eager"), x)
+    torch.compiler.reset()
+    ours = python_calls_of(torch.compile(normalize, backend="axfuse"), x)
+    torch.compiler.reset()
+    assert {"_fn", "hooks_ids_fn", "record_pregraph_bytecode_enter"} <= set(before) - set(ours)
+    assert python_calls_of(torch.compile(normalize, backend="eager"), x) == before
+
+
+def test_tracing_is_off_inside_a_graph_and_on_after_it_even_if_it_fails():
+    def inner(x, index):
+        return x[index] + 1
+
+    def outer(x, index):
+        try:
+            torch._dynamo.graph_break()
+            y = inner(x, index)
+        except IndexError:
+            y = x
+        return normalize(y)
+
+    traced = []
+
+    def backend(module, inputs):
+        traced.append(module)
+        return backend_of_axfuse(module, inputs)
+
+    # Results this large come from the recycler, which is Python.
+    compiled, x = torch.compile(outer, backend=backend), randn(1024, 1024)
+    for index in (torch.arange(1024) + 1, torch.arange(1024)):
+        assert_close(compiled(x, index), outer(x, index))
+        assert len(traced) == 2
 
 
 def test_dropping_a_function_frees_its_code():

@@ -3,7 +3,9 @@
 import pytest
 import torch
 import torch.nn.functional as F
+from axfuse import _graph
 from axfuse._targets import cpu_compiler
+from axfuse._versions import likely_versions
 from support import assert_close, assert_same_run, check
 from torch import randint, randn
 
@@ -34,6 +36,19 @@ def test_the_traced_width_and_others_give_right_results():
     compiled = torch.compile(program, backend="axfuse", dynamic=True, fullgraph=True)
     for rows, width, heads in [(9, 24, 3), (50, 24, 3), (9, 48, 3), (9, 24, 2)]:
         assert_same_run(compiled, program, (randn(rows, width, requires_grad=True), heads))
+
+
+def test_likely_versions_learn_from_the_guards(monkeypatch):
+    def program(rows, gates, heads):
+        return (rows.view(gates.size(0), -1, rows.size(1)) * gates[..., None]).sum(1).unflatten(1, (heads, -1)).amax(2)
+
+    found = []
+    monkeypatch.setattr(_graph, "likely_versions", lambda graph: found.extend(likely_versions(graph)) or found)
+    compiled = torch.compile(program, backend="axfuse", dynamic=True, fullgraph=True)
+    for tokens, picks, width, heads in [(7, 3, 40, 5), (9, 3, 40, 5), (9, 3, 40, 2), (9, 6, 40, 5), (9, 3, 20, 5)]:
+        assert_same_run(compiled, program, (randn(tokens * picks, width), randn(tokens, picks), heads))
+    assert [sorted(version.integers.values()) for version in found] == [[3, 40], [3, 5, 40]]
+    assert [value.as_coeff_Mul()[0] for value in found[0].substitutions.values() if not value.is_Integer] == [3]
 
 
 @pytest.mark.parametrize("shape", [(6, 10), (14, 302)])

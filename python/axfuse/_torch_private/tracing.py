@@ -71,6 +71,11 @@ def guards_of(size: torch.SymInt) -> list[sympy.Basic]:
     return [guard.expr for guard in size.node.shape_env.guards]
 
 
+def in_final_symbols(size: torch.SymInt, condition: sympy.Basic) -> sympy.Basic:
+    """Without the symbols that the trace which `size` belongs to later found equal to others."""
+    return size.node.shape_env.replace(condition)
+
+
 def declared_range(size: torch.SymInt, ranges: Mapping[sympy.Expr, Any]) -> tuple[int | None, int | None]:
     expression = expression_of(size)
     if expression not in ranges:
