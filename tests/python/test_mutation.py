@@ -111,4 +111,4 @@ def test_a_write_to_a_strided_view_spares_its_neighbours():
 
 def test_returning_a_view_of_a_written_input_keeps_the_fusion():
     report = check(lambda x, y: x.copy_((x * y).relu() + 1).flatten(), randn(40, 30), randn(30))
-    assert report.kernels[0].operators == ["mul", "relu", "add"]
+    assert report.kernels[0].operators == ("mul", "relu", "add")
