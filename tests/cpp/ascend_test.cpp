@@ -89,7 +89,7 @@ TEST_F(TileVerifier, FindsArithmeticThatOverwritesAStoreUnderWay) {
 
 TEST_F(TileVerifier, FindsTilesThatShareMemoryAcrossPipes) {
   program.tiles[output.tile].address = program.tiles[input.tile].address;
-  expect_refusal("while PIPE_MTE3 still reads it");
+  expect_refusal("PIPE_MTE2 may write tile 0 while PIPE_V still writes it");
 }
 
 TEST_F(TileVerifier, FindsDependentVectorInstructionsWithoutABarrier) {
@@ -103,7 +103,7 @@ TEST_F(TileVerifier, FindsALoadThatOvertakesAStoreToGlobalMemory) {
 }
 
 TEST_F(TileVerifier, FindsAScalarReadThatDoesNotWait) {
-  program.steps.insert(find<EndLoop>(), ForEach{{.tiles = {power.tile}}});
+  program.steps.emplace_back(ForEach{{.tiles = {power.tile}}});
   expect_refusal("PIPE_S may read tile 1 while PIPE_V still writes it");
 }
 
