@@ -1,7 +1,7 @@
 # The trace readers, which share nothing with the compiler.
 
 find_package(simdjson 3 REQUIRED)
-# Static libraries keep the wheel's needs small. Debian has none of simdjson.
+# Static libraries keep the wheel's needs small. Debian has none of simdjson, so the wheel carries the shared one.
 foreach(name sqlite3 z csv iberty)
   find_library(AXFUSE_${name}_LIBRARY NAMES lib${name}.a ${name} REQUIRED)
   list(APPEND trace_libraries ${AXFUSE_${name}_LIBRARY})
@@ -21,6 +21,12 @@ if(AXFUSE_PYTHON)
   # Python has an SQLite and a zlib of its own.
   target_link_options(_trace PRIVATE LINKER:--exclude-libs,ALL LINKER:--as-needed)
   install(TARGETS _trace LIBRARY DESTINATION axfuse)
+  get_target_property(simdjson_kind simdjson::simdjson TYPE)
+  if(simdjson_kind STREQUAL SHARED_LIBRARY)
+    install(FILES $<TARGET_FILE:simdjson::simdjson> DESTINATION axfuse/libs
+            RENAME $<TARGET_SONAME_FILE_NAME:simdjson::simdjson>)
+    set_target_properties(_trace PROPERTIES INSTALL_RPATH $ORIGIN/libs)
+  endif()
 endif()
 
 if(AXFUSE_TESTS)
