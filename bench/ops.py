@@ -1,7 +1,11 @@
 """Times `axfuse.ops` beside eager PyTorch, from tiny calls to large ones.
 
-A row is slower if it loses more than 5% or 3 microseconds, whichever is larger. With --kernels every call takes the
-generated kernel, and a star marks those that the fit tests (src/ops/fit.cpp) would give it.
+A row is slower if it loses more than 5% or 3 microseconds, whichever is larger, in most of its rounds. A round times
+both sides back to back, so they meet the same noise. Rounds go on until those within the bound lead by 5, or those past
+it lead by 40, or 401 have run and the majority decides. So noise adds rounds, and a row that is past the bound in three
+rounds of four passes once in 243 sweeps.
+
+With --kernels every call takes the generated kernel. A star marks those that the fit tests (src/ops/fit.cpp) give it.
 """
 
 import argparse
@@ -17,8 +21,10 @@ import warnings
 import torch
 from axfuse import ops
 from axfuse.ops._forms import overridden, torch_function
-from clocks import median_seconds, on_host
+from clocks import on_host
 
+ROUND_SECONDS = 0.001
+LEAD_TO_PASS, LEAD_TO_FAIL, MOST_ROUNDS = 5, 40, 401
 LARGE_ELEMENTS = 1 << 20
 MOST_ELEMENTS = 1 << 24
 DTYPES = {"f32": torch.float32, "bf16": torch.bfloat16, "f64": torch.float64, "i64": torch.int64}
@@ -97,22 +103,42 @@ def pieces_rows():
             yield f"{name}/{dtype}/dim{dim}/{pieces}x{rows}x{width}", pieces * rows * width, build
 
 
-def measure(name, args, kwargs, mode, round_seconds, rounds):
-    function = torch_function(name) if mode == "enabled" else getattr(ops, name)
-    own = functools.partial(torch_function(name), *args, **kwargs)
-    steps = {"eager": own, "axfuse": functools.partial(function, *args, **kwargs)}
-    contexts = {"enabled": ops.enabled, "kernels": functools.partial(overridden, kernels_fit_all=True)}
-
-    def clock(step, calls):
-        with contexts.get(mode, contextlib.nullcontext)() if step is not own else contextlib.nullcontext():
-            return on_host(step, calls)
-
-    times = median_seconds(steps, clock, round_seconds, rounds)
-    return times["eager"] * 1e6, times["axfuse"] * 1e6
-
-
 def is_slower(eager, ours):
     return ours - eager > max(0.05 * eager, 3)
+
+
+def rounds_of(own, ours, context):
+    """Endless pairs of eager's microseconds and ours, taken back to back. The two take turns to go first."""
+    with context():
+        ours()  # which may compile
+    calls = max(1, int(ROUND_SECONDS / on_host(own, 1)))
+
+    def microseconds(step):
+        with contextlib.nullcontext() if step is own else context():
+            if calls > 1:
+                on_host(step, 1 + calls // 4)  # the switch leaves the caches cold
+            return on_host(step, calls) * 1e6
+
+    if calls > 1:
+        calls = max(1, int(ROUND_SECONDS * 1e6 / microseconds(own)))
+    while True:
+        yield microseconds(own), microseconds(ours)
+        yield (microseconds(ours), microseconds(own))[::-1]
+
+
+def measure(name, args, kwargs, mode):
+    """The median times, and whether the row is slower."""
+    own = functools.partial(torch_function(name), *args, **kwargs)
+    ours = functools.partial(torch_function(name) if mode == "enabled" else getattr(ops, name), *args, **kwargs)
+    contexts = {"enabled": ops.enabled, "kernels": functools.partial(overridden, kernels_fit_all=True)}
+    rounds, lead = [], 0
+    most = LEAD_TO_PASS if mode == "kernels" else MOST_ROUNDS
+    for times in itertools.islice(rounds_of(own, ours, contexts.get(mode, contextlib.nullcontext)), most):
+        rounds.append(times)
+        lead += -1 if is_slower(*times) else 1
+        if lead in (LEAD_TO_PASS, -LEAD_TO_FAIL):
+            break
+    return *map(statistics.median, zip(*rounds, strict=True)), lead < 0
 
 
 def main():
@@ -135,10 +161,8 @@ def main():
         torch.manual_seed(0)
         name, args, kwargs = build()
         takes_kernel = ops.which(name, *args, **kwargs).route == "kernel"
-        eager, ours = measure(name, args, kwargs, options.mode, 0.001, 3)
-        if is_slower(eager, ours) and options.mode != "kernels":  # short rounds are noisy, so a loss is timed at length
-            eager, ours = measure(name, args, kwargs, options.mode, 0.02, 15)
-        slower += [label] * is_slower(eager, ours)
+        eager, ours, loses = measure(name, args, kwargs, options.mode)
+        slower += [label] * loses
         large[label.partition("/")[0]] += [eager / ours] * (elements >= LARGE_ELEMENTS)
         count += 1
         print(f"{label:56}{eager:10.1f}{ours:10.1f}{eager / ours:8.2f} {'*' * takes_kernel}", flush=True)
