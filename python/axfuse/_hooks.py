@@ -8,6 +8,7 @@ import torch
 
 from axfuse._torch_private import eager
 from axfuse._torch_private.eager import (
+    INTERCEPTORS,
     PROFILER_FLAG,
     PROFILER_STATE,
     empty_strided,
@@ -15,12 +16,19 @@ from axfuse._torch_private.eager import (
     increment_versions,
 )
 
-__all__ = ["PROFILER_FLAG", "PROFILER_STATE", "empty_strided", "empty_strided_cuda", "increment_versions"]
+__all__ = [
+    "INTERCEPTORS",
+    "PROFILER_FLAG",
+    "PROFILER_STATE",
+    "empty_strided",
+    "empty_strided_cuda",
+    "increment_versions",
+]
 
-# Tests for what a tensor's memory does not show. Named tensors left PyTorch after 2.11.
+# The extension reads these, and `INTERCEPTORS`, as lists.
+# Tests for what a tensor's memory does not show. PyTorch 2.11 has named tensors, and 2.13 has none.
 LAZINESS_TESTS = [getattr(torch.Tensor, name) for name in ("is_neg", "has_names") if hasattr(torch.Tensor, name)]
-# Tests for whether PyTorch does more with a call than run its kernel.
-INTERCEPTORS = [*eager.INTERCEPTORS]
+# Tests for whether PyTorch looks at a call before it runs the kernel.
 OBSERVERS = [eager.is_function_mode_active, eager.is_autocast_active, eager.is_forward_autograd_active]
 
 

@@ -160,11 +160,17 @@ class Route:
     name: str
     summary: str
 
+class EagerForm(enum.Enum):
+    functional = 0
+    out = 1
+    in_place = 2
+
 class EagerOperator:
     name: str
     reductions: list[str]
     routes: list[Route]
-    schemas: list[str]
+    schemas: dict[EagerForm, str]
+    def name_of(self, form: EagerForm, /) -> str: ...
 
 class Cann:
     def __init__(self, operator_library: str, version: str, /) -> None: ...
@@ -173,6 +179,11 @@ class Cann:
 class EagerKernels:
     def __init__(self, compiler: Compiler, recycler: Callable[..., torch.Tensor], /) -> None: ...
     def override(self, switched_off: Sequence[str], kernels_fit_all: bool, /) -> None: ...
+
+class EagerGates:
+    def __init__(self, kernels: EagerKernels, interface: Mapping[str, str | int], /) -> None: ...
+    def install(self) -> None: ...
+    def remove(self) -> None: ...
 
 class EagerEntry:
     def __init__(

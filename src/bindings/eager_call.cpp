@@ -18,8 +18,9 @@ EagerCall::EagerCall(const TorchApi& torch, const ops::Operator& op, bool in_pla
     : request{&op}, arguments(op.parameters.size()), torch_(torch), form_(form), below_dispatcher_(below_dispatcher) {
   tensors.reserve(3);
   request.tensors.reserve(3);
+  if (!op.reductions.empty()) request.reduce = {};
+  request.form = in_place ? ops::Form::in_place : ops::Form::functional;
   bool readable = bind(args, kwargs);
-  request.form = in_place ? ops::Form::in_place : (out ? ops::Form::out : ops::Form::functional);
   for (int k = 0; k < length(arguments); ++k)
     readable &= arguments[k] ? read(op.parameters[k], arguments[k]) : !op.parameters[k].preset.empty();
   if (!readable)
@@ -28,17 +29,18 @@ EagerCall::EagerCall(const TorchApi& torch, const ops::Operator& op, bool in_pla
 
 bool EagerCall::bind(const nb::tuple& args, const nb::dict& kwargs) {
   const std::vector<ops::Parameter>& parameters = request.op->parameters;
-  if (args.size() > parameters.size()) return false;
+  if (args.size() > parameters.size() || (args.size() > 0 && parameters[args.size() - 1].keyword_only)) return false;
   std::ranges::copy(items_of(args), arguments.begin());
   for (const auto [key, value] : kwargs) {
     const auto name = nb::cast<std::string_view>(key);
     const auto parameter = std::ranges::find(parameters, name, &ops::Parameter::name);
     if (parameter != parameters.end() && !arguments[parameter - parameters.begin()]) {
       arguments[parameter - parameters.begin()] = value;
-    } else if (name != "out") {
+    } else if (name != "out" || request.form == ops::Form::in_place) {
       return false;
     } else if (!value.is_none()) {
       out = value;
+      request.form = ops::Form::out;
     }
   }
   return true;
@@ -123,8 +125,7 @@ ops::Obstacle EagerCall::read_rest(ops::Request&) {
 }
 
 bool EagerCall::device_has(std::string_view op) {
-  return request.device == ops::Device::cpu ||
-         nb::cast<bool>(form_.attr("device_has")(op, request.form == ops::Form::out, tensors[0]));
+  return request.device == ops::Device::cpu || nb::cast<bool>(form_.attr("device_has")(op, request.form, tensors[0]));
 }
 
 const ops::Cann& EagerCall::cann() { return nb::cast<const ops::Cann&>(form_.attr("cann")()); }

@@ -8,6 +8,7 @@
 
 #include "bindings/builder.h"
 #include "bindings/eager_call.h"
+#include "bindings/eager_gates.h"
 #include "bindings/torch_host.h"
 #include "ops/choose.h"
 #include "ops/indexing.h"
@@ -17,7 +18,7 @@
 namespace axfuse {
 namespace {
 
-/// What all eager operators share. The GIL guards it.
+/// What all eager operators share. The GIL guards it, except that gates read `overrides`.
 struct EagerKernels {
   EagerKernels(const Compiler& compiler, nb::object recycler)
       : torch(compiler.torch),
@@ -150,12 +151,19 @@ class EagerEntry {
 void bind_eager_operators(nb::module_& module) {
   constexpr auto from_table = nb::rv_policy::reference;
   nb::class_<ops::Route>(module, "Route").def_ro("name", &ops::Route::name).def_ro("summary", &ops::Route::summary);
+  nb::enum_<ops::Form>(module, "EagerForm")
+      .value("functional", ops::Form::functional)
+      .value("out", ops::Form::out)
+      .value("in_place", ops::Form::in_place);
   nb::class_<ops::Operator>(module, "EagerOperator")
       .def_ro("name", &ops::Operator::name)
       .def_ro("reductions", &ops::Operator::reductions)
       .def_ro("routes", &ops::Operator::routes)
+      .def("name_of", &ops::Operator::name_of)
       .def_prop_ro("schemas", [](const ops::Operator& op) {
-        return transformed(op.forms(), [&](ops::Form form) { return op.schema(form); });
+        nb::dict schemas;
+        for (const ops::Form form : op.forms()) schemas[nb::cast(form)] = op.schema(form);
+        return schemas;
       });
   module.def(
       "eager_operators", [] { return transformed(ops::operators(), [](const ops::Operator& op) { return &op; }); },
@@ -168,6 +176,15 @@ void bind_eager_operators(nb::module_& module) {
       .def("override", [](EagerKernels& self, const std::vector<std::string>& switched_off, bool kernels_fit_all) {
         self.overrides = {{switched_off.begin(), switched_off.end()}, kernels_fit_all};
       });
+  nb::class_<EagerGates>(module, "EagerGates")
+      .def(
+          "__init__",
+          [](EagerGates* self, const EagerKernels& kernels, nb::handle interface) {
+            new (self) EagerGates(kernels.overrides, interface);
+          },
+          nb::keep_alive<1, 2>())
+      .def("install", &EagerGates::install)
+      .def("remove", &EagerGates::remove);
   nb::class_<EagerEntry>(module, "EagerEntry")
       .def(nb::init<std::shared_ptr<EagerKernels>, const ops::Operator*, bool, bool, nb::object>())
       .def("__call__", [](const EagerEntry& self, const nb::args& args,

@@ -8,15 +8,17 @@ namespace {
 Obstacle obstacle_to(const Route& route, Request& request, Platform& platform, const Overrides& overrides) {
   if (overrides.switched_off.contains(route.name)) return "it is switched off";
   // Fit comes first because it is the cheaper test, and turns most small calls away.
-  const bool is_kernel = route.action == Action::kernel;
-  const bool tests_fit = !is_kernel || (request.device == Device::cpu && !overrides.kernels_fit_all);
-  if (tests_fit && request.unreadable == nullptr && request.has_axis()) {
-    if (const Obstacle misfit = route.misfit(request)) return misfit;
-  }
-  return route.unavailable(request, platform);
+  const Obstacle misfit = misfit_of(route, request, overrides);
+  return misfit != nullptr ? misfit : route.unavailable(request, platform);
 }
 
 }  // namespace
+
+Obstacle misfit_of(const Route& route, const Request& request, const Overrides& overrides) {
+  const bool is_kernel = route.action == Action::kernel;
+  const bool tests_fit = !is_kernel || (request.device == Device::cpu && !overrides.kernels_fit_all);
+  return tests_fit && request.unreadable == nullptr && request.has_axis() ? route.misfit(request) : nullptr;
+}
 
 const Route* choose(Request& request, Platform& platform, const Overrides& overrides, Passed* passed) {
   for (const Route& route : request.op->routes) {

@@ -15,6 +15,9 @@ struct Overrides {
 /// The routes that were passed over, each with the reason.
 using Passed = std::vector<std::pair<std::string_view, Obstacle>>;
 
+/// Why a route does not fit the shapes, or null. It needs no more than the first two tensors.
+[[nodiscard]] Obstacle misfit_of(const Route& route, const Request& request, const Overrides& overrides);
+
 /// The first route that fits and is available, or null.
 [[nodiscard]] const Route* choose(Request& request, Platform& platform, const Overrides& overrides,
                                   Passed* passed = nullptr);

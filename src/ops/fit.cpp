@@ -34,7 +34,7 @@ constexpr int64_t short_row_bytes = 64;
 constexpr int64_t many_rows = 2000;
 constexpr int64_t bytes_for_short_rows = 256 << 10;
 
-// From Huawei's measurements.
+/// The limits of CANN's fused split, which are unmeasured here.
 constexpr int64_t cann_split_fewest_pieces = 33;
 constexpr int64_t cann_split_most_pieces = 64;
 constexpr int64_t cann_split_narrow_columns = 65'536;

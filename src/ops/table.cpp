@@ -125,6 +125,13 @@ std::vector<Form> Operator::forms() const {
   return all;
 }
 
+std::string Operator::name_of(Form form) const { return std::string(name) + (form == Form::in_place ? "_" : ""); }
+
+std::string Operator::overload_of(Form form) const {
+  if (form != Form::out) return std::string(overload);
+  return overload.empty() ? "out" : std::string(overload) + "_out";
+}
+
 std::string Operator::schema(Form form) const {
   const bool many = family == Family::split;
   std::vector<Parameter> all = parameters;
@@ -137,12 +144,11 @@ std::string Operator::schema(Form form) const {
     listed.push_back(fmt::format("{} {}{}{}", parameter.type, parameter.name, parameter.preset.empty() ? "" : "=",
                                  parameter.preset));
   }
-  std::string variant(overload);
-  if (form == Form::out) variant += variant.empty() ? "out" : "_out";
+  const std::string variant = overload_of(form);
   const char* fresh = many ? "Tensor[]" : "Tensor";
   const char* given = many ? "()" : "Tensor(a!)";
-  return fmt::format("aten::{}{}{}{}({}) -> {}", name, form == Form::in_place ? "_" : "", variant.empty() ? "" : ".",
-                     variant, fmt::join(listed, ", "), form == Form::functional ? fresh : given);
+  return fmt::format("aten::{}{}{}({}) -> {}", name_of(form), variant.empty() ? "" : ".", variant,
+                     fmt::join(listed, ", "), form == Form::functional ? fresh : given);
 }
 
 }  // namespace axfuse::ops

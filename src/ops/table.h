@@ -55,6 +55,8 @@ struct Operator {
   [[nodiscard]] bool scatters() const { return family == Family::scatter_elements || family == Family::scatter_slices; }
   [[nodiscard]] bool moves_pieces() const { return family == Family::split || family == Family::cat; }
   [[nodiscard]] std::vector<Form> forms() const;
+  [[nodiscard]] std::string name_of(Form form) const;
+  [[nodiscard]] std::string overload_of(Form form) const;
   /// As PyTorch prints it.
   [[nodiscard]] std::string schema(Form form) const;
 };

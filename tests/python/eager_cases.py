@@ -11,8 +11,6 @@ from axfuse.ops._forms import OPERATORS, overridden
 from support import assert_close, sample, strides_of, tensors_in
 from torch.utils._pytree import tree_map_only
 
-FORMS = ("functional", "out", "in place")
-
 
 def calls_of(name, dtype=torch.float32, every_option=True):
     """(arguments, keywords) for each reduction and option."""
@@ -33,11 +31,23 @@ def calls_of(name, dtype=torch.float32, every_option=True):
 
 
 def forms_of(name):
-    return FORMS[: len(OPERATORS[name].schemas)]
+    return [form.name for form in OPERATORS[name].schemas]
+
+
+def every_call_of(name):
+    return itertools.product(calls_of(name), forms_of(name))
+
+
+@contextlib.contextmanager
+def kernels_run():
+    names = []
+    with torch.profiler.profile() as profile:
+        yield names
+    names += [event.name for event in profile.events() if event.name.startswith("autofused_")]
 
 
 def spelled(name, form):
-    return name + "_" * (form == "in place")
+    return name + "_" * (form == "in_place")
 
 
 def function_of(namespace, name):
@@ -51,7 +61,7 @@ def on(device, value):
 def prepared(name, form, call, device):
     """The call's arguments for one form, and the tensors that it writes."""
     args, kwargs = on(device, call)
-    if form == "in place":
+    if form == "in_place":
         args = (on(device, call[0][0].T.contiguous()).T, *args[1:])
         return args, kwargs, [args[0]]
     if form == "functional":
@@ -74,7 +84,7 @@ def assert_keeps_promises(name, form, call, device="cpu", namespace=ops):
     else:
         assert type(got) is type(want)
         assert strides_of(got) == strides_of(want)
-    if form == "in place":
+    if form == "in_place":
         assert (got.untyped_storage(), got.stride()) == (storage, strides)
     assert all(t.device.type == device for t in tensors_in(written or got))
     assert_close(on("cpu", written or got), want)

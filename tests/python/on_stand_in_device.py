@@ -11,7 +11,7 @@ import stand_in_device
 import torch
 from axfuse import ops
 from axfuse._native import Cann
-from axfuse.ops._forms import OPERATORS, Form, overload_of
+from axfuse.ops._forms import OPERATORS, OVERLOADS, Form
 from eager_cases import (
     assert_first_open_route_runs,
     assert_keeps_promises,
@@ -27,9 +27,9 @@ calls = []
 
 
 def add_kernels(*names):
-    for name in names:
-        for schema in OPERATORS[name].schemas:
-            stand_in_device.add_kernel(overload_of(schema), calls)
+    for (name, _), overload in OVERLOADS.items():
+        if name in names:
+            stand_in_device.add_kernel(overload, calls)
 
 
 def complete_device():

@@ -1,6 +1,5 @@
 """`axfuse.ops` on the CPU."""
 
-import contextlib
 import functools
 import inspect
 import itertools
@@ -14,7 +13,7 @@ import pytest
 import torch
 from axfuse import ops
 from axfuse._targets import Options, cpu_compiler
-from axfuse.ops._forms import OPERATORS, overload_of, overridden
+from axfuse.ops._forms import OPERATORS, OVERLOADS, overridden
 from eager_cases import (
     assert_first_open_route_runs,
     assert_keeps_promises,
@@ -22,13 +21,14 @@ from eager_cases import (
     calls_of,
     forms_of,
     is_plain_sum,
+    kernels_run,
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import DTYPES, assert_close, assert_same_run, sample
 
 pytestmark = [pytest.mark.cpu_only, pytest.mark.filterwarnings("ignore:index_reduce")]
-SCATTERS = [name for name, op in OPERATORS.items() if len(op.schemas) == 3]
+SCATTERS = [name for name in OPERATORS if "in_place" in forms_of(name)]
 
 
 @pytest.fixture
@@ -37,18 +37,10 @@ def _kernels_always():
         yield
 
 
-@contextlib.contextmanager
-def kernels_run():
-    names = []
-    with torch.profiler.profile() as profile:
-        yield names
-    names += [event.name for event in profile.events() if event.name.startswith("autofused_")]
-
-
 @pytest.mark.parametrize("name", OPERATORS)
 def test_table_has_pytorchs_schemas(name):
-    for schema in OPERATORS[name].schemas:
-        op = overload_of(schema)
+    for form, schema in OPERATORS[name].schemas.items():
+        op = OVERLOADS[name, form]
         assert str(op._schema) == schema
         function = getattr(ops, op.name().removeprefix("aten::").partition(".")[0])
         parameters = inspect.signature(function).parameters
@@ -62,7 +54,7 @@ def test_table_has_pytorchs_schemas(name):
 def test_manual_lists_the_table():
     manual = (pathlib.Path(__file__).parents[2] / "docs" / "eager.md").read_text()
     for op in OPERATORS.values():
-        forms = ", ".join(["functional", "`out=`", "in place"][: len(op.schemas)])
+        forms = ", ".join({"out": "`out=`", "in_place": "in place"}.get(form, form) for form in forms_of(op.name))
         assert f"| `{op.name}` | {forms} | {', '.join(f'`{route.name}`' for route in op.routes)} |" in manual
         for route in op.routes:
             assert f"| `{route.name}` | {route.summary} |" in manual
@@ -122,9 +114,28 @@ def test_split_sizes_are_checked(sizes, message):
 def test_add_means_sum_only_for_axfuse():
     (*args, _), _ = calls_of("scatter_reduce")[0]
     assert_close(ops.scatter_reduce(*args, "add"), torch.scatter_reduce(*args, "sum"))
+    compiled = torch.compile(lambda x: ops.scatter_reduce_(x, *args[1:], reduce="add"), backend="eager", fullgraph=True)
+    assert_close(compiled(args[0].clone()), torch.scatter_reduce(*args, "sum"))
     assert ops.which("scatter_reduce", *args, reduce="add").route == "scatter_add"
     with ops.enabled(), overridden(kernels_fit_all=True), pytest.raises(RuntimeError, match="reduce argument must"):
         torch.scatter_reduce(*args, "add")
+
+
+@pytest.mark.usefixtures("_kernels_always")
+def test_arguments_bind_as_the_signatures_say():
+    (x, dim, index, source), _ = calls_of("index_add")[0]
+    want = x.index_add(dim, index, source)
+    assert_close(ops.index_add_(source=source, index=index, dim=dim, input=x.clone()), want)
+    for mistake in [
+        lambda: ops.index_add(x, dim, index, source, 2),
+        lambda: ops.index_add_(x, dim, index, source, out=want),
+        lambda: ops.index_add(x, dim, index, source, dim=0),
+        lambda: ops.index_reduce(x, dim, index, source),
+        lambda: ops.index_add(x, dim),
+        ops.cat,
+    ]:
+        with pytest.raises(TypeError):
+            mistake()
 
 
 @st.composite
@@ -272,41 +283,6 @@ def test_compiled_code_fuses_the_operators():
     (x, dim, index, source), _ = calls_of("index_add")[0]
     report = axfuse.explain(lambda: ops.index_add(x, dim, index, source.relu()))
     assert (len(report.graphs), report.fallbacks, report.graph_breaks) == (1, [], [])
-
-
-def test_enabled_routes_pytorchs_calls_and_leaves_no_trace():
-    x, index = torch.randn(3000, 8, requires_grad=True), torch.randint(3000, (20_000,))
-    tables = [torch._C._dispatch_dump(overload_of(s).name()) for op in OPERATORS.values() for s in op.schemas]
-
-    def step():
-        with kernels_run() as names:
-            gradient = torch.autograd.grad(x.index_select(0, index).square().sum(), x)
-        return gradient, names
-
-    want, _ = step()
-    with ops.enabled():
-        with ops.enabled():
-            ops.disable()
-        got, names = step()
-    assert_close(got, want)
-    assert any("index_select" in name for name in names)
-    assert any("index_add" in name for name in names)
-    assert step()[1] == []
-    ops.enable()
-    ops.enable()
-    assert step()[1]
-    ops.disable()
-    assert tables == [torch._C._dispatch_dump(overload_of(s).name()) for op in OPERATORS.values() for s in op.schemas]
-
-
-@pytest.mark.usefixtures("_kernels_always")
-@pytest.mark.parametrize("name", OPERATORS)
-def test_enabled_keeps_the_promises_of_every_form(name):
-    for call, form in itertools.product(calls_of(name), forms_of(name)):
-        want = getattr(torch, name)(*call[0], **call[1])
-        with ops.enabled():
-            assert_close(getattr(torch, name)(*call[0], **call[1]), want)
-            assert_keeps_promises(name, form, call, namespace=torch)
 
 
 def test_threads_share_the_kernels():

@@ -35,11 +35,11 @@ SYMBOLIC_MATH = {
 }
 """What tracing makes of `math` functions on sizes."""
 
-INTERCEPTORS = (
+INTERCEPTORS = [
     torch._C._len_torch_dispatch_stack,
     torch._C._are_functorch_transforms_active,
     torch._C._is_tracing,
-)
+]
 """Each returns something true while a mode, a transform or a tracer must see every operator."""
 
 is_function_mode_active = torch._C._is_torch_function_mode_enabled

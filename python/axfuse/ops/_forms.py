@@ -8,15 +8,14 @@ from typing import Any
 
 import torch
 
-from axfuse._native import Cann, EagerEntry, EagerKernels, EagerOperator, eager_operators
+from axfuse._native import Cann, EagerEntry, EagerForm, EagerKernels, EagerOperator, eager_operators
 from axfuse._recycling import shared_recycler
 from axfuse._targets import Options, cpu_compiler
 from axfuse._torch_private import eager
 from axfuse.ops._on_cpu import run_on_cpu
 
 OPERATORS = {op.name: op for op in eager_operators()}
-_KERNELS = EagerKernels(cpu_compiler(Options.vector_bytes), shared_recycler())
-_IN_PLACE = 2  # among an operator's schemas, after the functional form and `out=`
+KERNELS = EagerKernels(cpu_compiler(Options.vector_bytes), shared_recycler())
 
 replaced_kernels: dict[tuple[eager.OpOverload, str], Callable[..., Any]] = {}
 """While the routes stand in for PyTorch's kernels, those kernels, by operator and dispatch key."""
@@ -27,11 +26,14 @@ def torch_function(name: str) -> Callable[..., Any]:
     return function
 
 
-def overload_of(schema: str) -> eager.OpOverload:
+def _overload_of(schema: str) -> eager.OpOverload:
     op = eager.registered_operator(schema.partition("(")[0])
     if op is None:
         raise ImportError(f"this PyTorch lacks {schema}")
     return op
+
+
+OVERLOADS = {(op.name, form): _overload_of(schema) for op in OPERATORS.values() for form, schema in op.schemas.items()}
 
 
 class Form:
@@ -42,9 +44,8 @@ class Form:
         self.own = own
         self.scatter_add = scatter_add
 
-    def device_has(self, op: str, with_out: bool, like: torch.Tensor) -> bool:
-        schema = OPERATORS[op].schemas[_IN_PLACE if self._name.endswith("_") else int(with_out)]
-        return _has_kernel(schema, like.device, like.dtype)
+    def device_has(self, op: str, form: EagerForm, like: torch.Tensor) -> bool:
+        return _has_kernel(OVERLOADS[op, form], like.device, like.dtype)
 
     @staticmethod
     @functools.cache
@@ -74,9 +75,8 @@ class Form:
 
 
 @functools.cache
-def _has_kernel(schema: str, device: torch.device, dtype: torch.dtype) -> bool:
+def _has_kernel(op: eager.OpOverload, device: torch.device, dtype: torch.dtype) -> bool:
     """Calls it on one element. A device may register an operator and still lack it for a type."""
-    op = overload_of(schema)
 
     def sample(parameter: torch.Argument) -> Any:
         tensor = torch.zeros(1, dtype=torch.int64 if parameter.name == "index" else dtype, device="cpu").to(device)
@@ -93,32 +93,33 @@ def _has_kernel(schema: str, device: torch.device, dtype: torch.dtype) -> bool:
     return True
 
 
-def routed(op: EagerOperator, schema: str, kernel_of: Callable[[eager.OpOverload], Callable[..., Any]]) -> EagerEntry:
-    """An entry that the dispatcher calls. `kernel_of` gives the device's own kernel for an overload."""
-    in_place = op.schemas.index(schema) == _IN_PLACE
-    scatter_add = overload_of(OPERATORS["scatter_add"].schemas[op.schemas.index(schema)])
-    form = Form(op.name + "_" * in_place, kernel_of(overload_of(schema)), kernel_of(scatter_add))
-    return EagerEntry(_KERNELS, op, in_place, True, form)
+def routed(kernel_of: Callable[[eager.OpOverload], Callable[..., Any]]) -> dict[eager.OpOverload, EagerEntry]:
+    """Entries for the dispatcher to call. `kernel_of` gives the device's own kernel for an overload."""
+
+    def entry(op: EagerOperator, form: EagerForm) -> EagerEntry:
+        own, scatter_add = (kernel_of(OVERLOADS[name, form]) for name in (op.name, "scatter_add"))
+        return EagerEntry(KERNELS, op, form is EagerForm.in_place, True, Form(op.name_of(form), own, scatter_add))
+
+    return {overload: entry(OPERATORS[name], form) for (name, form), overload in OVERLOADS.items()}
 
 
-def _direct(op: EagerOperator, in_place: bool) -> tuple[str, EagerEntry]:
-    name, scatter_add = (base + "_" * in_place for base in (op.name, "scatter_add"))
-    return name, EagerEntry(
-        _KERNELS, op, in_place, False, Form(name, torch_function(name), torch_function(scatter_add))
-    )
+def _direct(op: EagerOperator, form: EagerForm) -> EagerEntry:
+    own, scatter_add = (torch_function(OPERATORS[name].name_of(form)) for name in (op.name, "scatter_add"))
+    return EagerEntry(KERNELS, op, form is EagerForm.in_place, False, Form(op.name_of(form), own, scatter_add))
 
 
-ENTRIES = dict(_direct(op, in_place) for op in OPERATORS.values() for in_place in {False, len(op.schemas) > _IN_PLACE})
-_BELOW_AUTOGRAD = {
-    overload_of(schema): routed(op, schema, eager.fastest_entry) for op in OPERATORS.values() for schema in op.schemas
+ENTRIES = {
+    op.name_of(form): _direct(op, form) for op in OPERATORS.values() for form in op.schemas if form is not EagerForm.out
 }
+"""By the public functions' names. The functional one also takes `out=`."""
+_BELOW_AUTOGRAD = routed(eager.fastest_entry)
 
 
 @contextlib.contextmanager
 def overridden(switched_off: Sequence[str] = (), kernels_fit_all: bool = False) -> Iterator[None]:
     """For the tests, and for the benchmark that the fit tests come from."""
-    _KERNELS.override(switched_off, kernels_fit_all)
+    KERNELS.override(switched_off, kernels_fit_all)
     try:
         yield
     finally:
-        _KERNELS.override((), False)
+        KERNELS.override((), False)

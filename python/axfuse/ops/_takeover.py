@@ -3,18 +3,20 @@
 import contextlib
 import threading
 import warnings
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 
 import torch
 
-from axfuse._torch_private import eager
-from axfuse.ops._forms import OPERATORS, overload_of, replaced_kernels, routed
+from axfuse._native import EagerGates
+from axfuse._torch_private import dispatcher, eager
+from axfuse.ops._forms import KERNELS, OVERLOADS, replaced_kernels, routed
 
 
 class _Takeover:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._library: torch.library.Library | None = None
+        self._undo: Callable[[], object] | None = None
         self._switched_on = False
         self._open_blocks = 0
 
@@ -23,25 +25,36 @@ class _Takeover:
             self._switched_on = self._switched_on if switched_on is None else switched_on
             self._open_blocks += blocks
             wanted = self._switched_on or self._open_blocks > 0
-            if wanted and self._library is None:
-                self._library = _register()
-            elif not wanted and self._library is not None:
-                eager.unregister(self._library)
-                replaced_kernels.clear()
-                self._library = None
+            if wanted and self._undo is None:
+                # This also runs at exit, before PyTorch removes the kernels that the gates lead to.
+                self._undo = weakref.finalize(self, _register().close)
+            elif not wanted and self._undo is not None:
+                self._undo()
+                self._undo = None
 
 
-def _register() -> torch.library.Library:
-    library = torch.library.Library("aten", "IMPL")
-    rows = [(op, schema, overload_of(schema)) for op in OPERATORS.values() for schema in op.schemas]
-    for key in eager.backend_keys():
-        own = {overload: eager.present_kernel(overload, key) for _, _, overload in rows}
-        replaced_kernels.update({(overload, key): kernel for overload, kernel in own.items()})
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
-            for op, schema, overload in rows:
-                library.impl(overload, routed(op, schema, own.__getitem__), key, allow_override=True)
-    return library
+def _register() -> contextlib.ExitStack:
+    with contextlib.ExitStack() as undo:
+        undo.callback(replaced_kernels.clear)
+        interface = dispatcher.cpp_interface()
+        gates = EagerGates(KERNELS, interface) if interface else None
+        library = torch.library.Library("aten", "IMPL")
+        undo.callback(eager.unregister, library)
+        for key in eager.backend_keys():
+            _register_entries(library, key)
+        if gates:
+            undo.callback(gates.remove)
+            gates.install()
+        return undo.pop_all()
+
+
+def _register_entries(library: torch.library.Library, key: str) -> None:
+    own = {overload: eager.present_kernel(overload, key) for overload in OVERLOADS.values()}
+    replaced_kernels.update({(overload, key): kernel for overload, kernel in own.items()})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        for overload, entry in routed(own.__getitem__).items():
+            library.impl(overload, entry, key, allow_override=True)
 
 
 _takeover = _Takeover()

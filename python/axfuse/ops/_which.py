@@ -23,10 +23,9 @@ def which(name: str, /, *args: Any, **kwargs: Any) -> Choice:
     """The route that `axfuse.ops.<name>(*args, **kwargs)` takes, and why. It does not run the call."""
     if name not in ENTRIES:
         raise ValueError(f"axfuse.ops has no operator {name!r}; it has {', '.join(sorted(ENTRIES))}")
-    bound = inspect.signature(getattr(_functions, name)).bind(*args, **kwargs)
-    if name.startswith("scatter_reduce") and bound.arguments["reduce"] == "add":
-        bound.arguments["reduce"] = "sum"
-    route, passed = ENTRIES[name].which(*bound.args, **bound.kwargs)
+    inspect.signature(getattr(_functions, name)).bind(*args, **kwargs)
+    args, kwargs = _functions.as_pytorch_spells(name, args, kwargs)
+    route, passed = ENTRIES[name].which(*args, **kwargs)
     if route is None:
         raise RuntimeError(f"{name}: every route is switched off or unavailable")
     return Choice(route.name, route.summary, dict(passed))
