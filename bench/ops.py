@@ -23,7 +23,9 @@ from axfuse import ops
 from axfuse.ops._forms import overridden, torch_function
 from clocks import on_host
 
-ROUND_SECONDS = 0.001
+ROUND_MICROSECONDS = 1000
+# After a switch, malloc moves a large result through many places before it reuses one. Only a row in doubt waits.
+CALLS_TO_SETTLE, MOST_MICROSECONDS_TO_SETTLE = 80, 50_000
 LEAD_TO_PASS, LEAD_TO_FAIL, MOST_ROUNDS = 5, 40, 401
 LARGE_ELEMENTS = 1 << 20
 MOST_ELEMENTS = 1 << 24
@@ -107,38 +109,31 @@ def is_slower(eager, ours):
     return ours - eager > max(0.05 * eager, 3)
 
 
-def rounds_of(own, ours, context):
-    """Endless pairs of eager's microseconds and ours, taken back to back. The two take turns to go first."""
-    with context():
-        ours()  # which may compile
-    calls = max(1, int(ROUND_SECONDS / on_host(own, 1)))
-
-    def microseconds(step):
-        with contextlib.nullcontext() if step is own else context():
-            if calls > 1:
-                on_host(step, 1 + calls // 4)  # the switch leaves the caches cold
-            return on_host(step, calls) * 1e6
-
-    if calls > 1:
-        calls = max(1, int(ROUND_SECONDS * 1e6 / microseconds(own)))
-    while True:
-        yield microseconds(own), microseconds(ours)
-        yield (microseconds(ours), microseconds(own))[::-1]
-
-
 def measure(name, args, kwargs, mode):
-    """The median times, and whether the row is slower."""
+    """The median microseconds of eager mode and of axfuse, and whether the row is slower."""
     own = functools.partial(torch_function(name), *args, **kwargs)
     ours = functools.partial(torch_function(name) if mode == "enabled" else getattr(ops, name), *args, **kwargs)
     contexts = {"enabled": ops.enabled, "kernels": functools.partial(overridden, kernels_fit_all=True)}
-    rounds, lead = [], 0
-    most = LEAD_TO_PASS if mode == "kernels" else MOST_ROUNDS
-    for times in itertools.islice(rounds_of(own, ours, contexts.get(mode, contextlib.nullcontext)), most):
-        rounds.append(times)
-        lead += -1 if is_slower(*times) else 1
+
+    def microseconds(step, warm_up, calls):
+        with contexts[mode]() if mode and step is ours else contextlib.nullcontext():
+            for _ in range(warm_up):
+                step()
+            return on_host(step, calls) * 1e6
+
+    microseconds(ours, 0, 1)  # which may compile
+    estimate = microseconds(own, 1, 1)
+    calls = max(1, int(ROUND_MICROSECONDS / estimate))
+    times, lead, warm_up = {own: [], ours: []}, 0, calls if calls > 1 else 0
+    for count in range(LEAD_TO_PASS if mode == "kernels" else MOST_ROUNDS):
+        for step in (ours, own) if count % 2 else (own, ours):
+            times[step].append(microseconds(step, warm_up, calls))
+        lead += -1 if is_slower(times[own][-1], times[ours][-1]) else 1
         if lead in (LEAD_TO_PASS, -LEAD_TO_FAIL):
             break
-    return *map(statistics.median, zip(*rounds, strict=True)), lead < 0
+        if lead < 0:
+            warm_up = max(calls, min(CALLS_TO_SETTLE, int(MOST_MICROSECONDS_TO_SETTLE / estimate)))
+    return statistics.median(times[own]), statistics.median(times[ours]), lead < 0
 
 
 def main():
@@ -165,7 +160,10 @@ def main():
         slower += [label] * loses
         large[label.partition("/")[0]] += [eager / ours] * (elements >= LARGE_ELEMENTS)
         count += 1
-        print(f"{label:56}{eager:10.1f}{ours:10.1f}{eager / ours:8.2f} {'*' * takes_kernel}", flush=True)
+        print(
+            f"{label:56}{eager:10.1f}{ours:10.1f}{eager / ours:8.2f} {'*' * takes_kernel}{' slower' * loses}",
+            flush=True,
+        )
 
     large["the scatter family"] = [ratio for operator in SCATTERS for ratio in large.get(operator, [])]
     for operator, ratios in filter(lambda item: item[1], large.items()):

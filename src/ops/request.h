@@ -25,7 +25,7 @@ struct Request {
   Obstacle unreadable = nullptr;
 
   /// The tensor arguments in order. Off the CPU they have no data. Until `Platform::read_rest` has run there
-  /// may be only two, and of a list one, so that a call which is left to PyTorch pays little.
+  /// are at most two, and of a list one, so that a call which is left to PyTorch pays little.
   std::vector<TensorView> tensors;
   std::vector<TensorView> out;  ///< also read by `Platform::read_rest`
   int64_t pieces = 0;
