@@ -24,8 +24,9 @@ from axfuse.ops._forms import overridden, torch_function
 from clocks import on_host
 
 ROUND_MICROSECONDS = 1000
-# After a switch, malloc moves a large result through many places before it reuses one. Only a row in doubt waits.
-CALLS_TO_SETTLE, MOST_MICROSECONDS_TO_SETTLE = 80, 50_000
+# After a switch, malloc moves a large result through many places before it reuses one. Waiting for that is slow, so
+# both sides of a row get this much more time to warm up for each round that it falls behind, up to this many calls.
+CALLS_TO_SETTLE, MICROSECONDS_TO_SETTLE = 80, 50_000
 LEAD_TO_PASS, LEAD_TO_FAIL, MOST_ROUNDS = 5, 40, 401
 LARGE_ELEMENTS = 1 << 20
 MOST_ELEMENTS = 1 << 24
@@ -131,8 +132,7 @@ def measure(name, args, kwargs, mode):
         lead += -1 if is_slower(times[own][-1], times[ours][-1]) else 1
         if lead in (LEAD_TO_PASS, -LEAD_TO_FAIL):
             break
-        if lead < 0:
-            warm_up = max(calls, min(CALLS_TO_SETTLE, int(MOST_MICROSECONDS_TO_SETTLE / estimate)))
+        warm_up = max(warm_up, min(CALLS_TO_SETTLE, int(-lead * MICROSECONDS_TO_SETTLE / estimate)))
     return statistics.median(times[own]), statistics.median(times[ours]), lead < 0
 
 
