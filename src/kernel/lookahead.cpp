@@ -41,8 +41,8 @@ void prefetch_across_nests(std::vector<TileNest>& nests, const std::vector<Buffe
     for (const Instr& instr : tile->nest.code) {
       if (!instr.touches_memory() || instr.cached || contains(seen, instr.buffer)) continue;
       seen.push_back(instr.buffer);
-      const bool is_one_run =
-          moving(instr.indices[0].terms, tile->nest) == iteration_number(tile->nest) && product(extents_of(tile->nest)) == iterations;
+      const bool is_one_run = moving(instr.indices[0].terms, tile->nest) == iteration_number(tile->nest) &&
+                              product(extents_of(tile->nest)) == iterations;
       if (tile == busiest || !is_one_run || instr.write == Write::stream || length(prefetches) == prefetch_limit ||
           estimate(buffers[instr.buffer].shape) * byte_size(instr.dtype) < distant_bytes) {
         continue;

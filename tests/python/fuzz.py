@@ -15,7 +15,17 @@ import warnings
 import axfuse
 import torch
 from random_programs import Program, generate
-from support import TARGETS, aliasing_of, assert_close, copies_of, run, saved_and_loaded, strides_of, traced_by_export
+from support import (
+    STAND_INS,
+    TARGETS,
+    aliasing_of,
+    assert_close,
+    copies_of,
+    run,
+    saved_and_loaded,
+    strides_of,
+    traced_by_export,
+)
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses import FakeTensorMode
 
@@ -116,9 +126,9 @@ def shrink(program, fails):
 
 
 def program_of(seed):
-    for_ascend = "AXFUSE_ASCEND_SIMULATOR" in os.environ or os.environ.get("AXFUSE_TARGET") == "ascend"
+    stand_ins = [target for target, settings in STAND_INS.items() if next(iter(settings)) in os.environ]
     with torch.device("cpu"):
-        return generate(seed, for_ascend)
+        return generate(seed, stand_ins[0] if stand_ins else os.environ.get("AXFUSE_TARGET", "cpu"))
 
 
 def is_native(seed):

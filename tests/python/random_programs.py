@@ -45,16 +45,17 @@ class Program:
         return "".join(types) + self.source()
 
 
-def has_ascend_kernels(expression, result):
-    """Whether a statement stays within the operators and types that docs/ascend.md lists."""
-    if re.search(r"double|float64|cumsum| // |'am(ax|in)'| @ |conv", expression):
-        return False
-    return result.is_floating_point() or not re.search(r"_add\(|scatter_reduce|accumulate", expression)
+def has_kernels(target, expression, result):
+    """Whether a statement stays within the operators and types that the target's page of the manual lists."""
+    lacking = {"cpu": "^$", "cuda": " @ |conv", "ascend": " @ |conv|double|float64|cumsum| // |'am(ax|in)'"}[target]
+    if target == "ascend" and not result.is_floating_point():
+        lacking += r"|_add\(|scatter_reduce|accumulate"
+    return not re.search(lacking, expression)
 
 
 class Generator:
-    def __init__(self, seed, for_ascend):
-        self.for_ascend = for_ascend
+    def __init__(self, seed, target):
+        self.target = target
         self.random = random.Random(seed)
         torch.manual_seed(seed)
         self.budget = self.random.choice((200, 5_000, 100_000, 300_000))
@@ -78,7 +79,7 @@ class Generator:
             result = eval(expression, self.scope)
         except (RuntimeError, IndexError, ValueError):
             return
-        if self.for_ascend and not has_ascend_kernels(expression, result):
+        if not has_kernels(self.target, expression, result):
             return
         if result.numel() <= ELEMENT_LIMIT and result.dim() <= 6:
             name = f"v{len(self.values)}"
@@ -102,7 +103,7 @@ class Generator:
 
     def data(self, shape, dtype=None):
         dtype = dtype or getattr(torch, self.random.choice(TYPES))
-        dtype = torch.float32 if self.for_ascend and dtype is torch.float64 else dtype
+        dtype = torch.float32 if self.target == "ascend" and dtype is torch.float64 else dtype
         order = list(range(len(shape)))
         if self.random.random() < 0.3:
             self.random.shuffle(order)
@@ -247,5 +248,5 @@ class Generator:
         ))  # fmt: skip
 
 
-def generate(seed, for_ascend=False):
-    return Generator(seed, for_ascend).generate()
+def generate(seed, target="cpu"):
+    return Generator(seed, target).generate()
