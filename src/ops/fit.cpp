@@ -28,6 +28,9 @@ constexpr int64_t unmapped_bytes = 32 << 20;
 /// Splitting saves a dispatch for each piece, which counts where pieces are many and small.
 constexpr int64_t many_pieces = 8;
 constexpr int64_t small_piece_bytes = 2 << 10;
+/// Past this total, small pieces gain in some processes and lose in others.
+constexpr int64_t most_bytes_in_small_pieces = 128 << 10;
+/// PyTorch shares a large piece among threads too, so a few pieces gain only if they are uncached or have many rows.
 constexpr int64_t split_bytes_for_threads = 1 << 20;
 /// Joining gains where PyTorch would copy many short rows one by one.
 constexpr int64_t short_row_bytes = 64;
@@ -39,6 +42,10 @@ constexpr int64_t cann_split_fewest_pieces = 33;
 constexpr int64_t cann_split_most_pieces = 64;
 constexpr int64_t cann_split_narrow_columns = 65'536;
 constexpr int64_t cann_split_most_bytes_in_column = 32;
+
+int64_t elements_before(const TensorView& tensor, int axis) {
+  return TensorView{.sizes = tensor.sizes.first(axis)}.elements();
+}
 
 int64_t elements_after(const TensorView& tensor, int axis) {
   return axis < length(tensor.sizes) ? TensorView{.sizes = tensor.sizes.subspan(axis + 1)}.elements() : 0;
@@ -98,14 +105,16 @@ Obstacle gather_misfit(const Request& request) {
 
 Obstacle split_misfit(const Request& request) {
   const int64_t bytes = request.self().elements() * byte_size(request.self().dtype);
-  const bool has_small_pieces = request.pieces >= many_pieces && bytes <= request.pieces * small_piece_bytes;
-  return has_small_pieces || (request.pieces > 1 && bytes >= split_bytes_for_threads) ? nullptr : no_gain;
+  const bool has_many = request.pieces >= many_pieces;
+  if (has_many && bytes <= std::min(request.pieces * small_piece_bytes, most_bytes_in_small_pieces)) return nullptr;
+  const bool threads_help = has_many || elements_before(request.self(), request.axis()) >= many_rows;
+  return request.pieces > 1 && bytes >= (threads_help ? split_bytes_for_threads : uncached_bytes) ? nullptr : no_gain;
 }
 
 Obstacle cat_misfit(const Request& request) {
   const TensorView& first = request.self();
   const int64_t bytes = first.elements() * byte_size(first.dtype);
-  const int64_t rows = TensorView{.sizes = first.sizes.first(request.axis())}.elements();
+  const int64_t rows = elements_before(first, request.axis());
   const bool has_short_rows = request.pieces > 1 && rows >= many_rows && bytes <= rows * short_row_bytes &&
                               bytes * request.pieces >= bytes_for_short_rows;
   return has_short_rows || bytes * request.pieces >= unmapped_bytes ? nullptr : no_gain;
