@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
-from axfuse.ops._forms import ENTRIES, torch_function
+from axfuse.ops._forms import ENTRIES, OPERATORS, torch_function
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -28,11 +28,12 @@ def as_pytorch_spells(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) 
 def _implemented(declared: _Function) -> _Function:
     """Gives a declaration its body. Defaults are not passed on, since PyTorch takes a microsecond to parse them."""
     name = declared.__name__
-    own, route, reduces = torch_function(name), ENTRIES[name].route, name.startswith("scatter_reduce")
+    own, route = torch_function(name), ENTRIES[name].route
+    reductions = OPERATORS["scatter_reduce"].reductions if name.startswith("scatter_reduce") else None
 
     @functools.wraps(declared)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if reduces or not args:
+        if not args or (reductions and (len(args) < 5 or args[4] not in reductions)):
             args, kwargs = as_pytorch_spells(name, args, kwargs)
         # `torch.compile` should see PyTorch's operator, so that it can fuse it.
         return own(*args, **kwargs) if is_dynamo_compiling() else route(args, kwargs)
