@@ -11,8 +11,10 @@ With --kernels every call takes the generated kernel. A star marks those that th
 import argparse
 import collections
 import contextlib
+import ctypes
 import functools
 import itertools
+import random
 import re
 import statistics
 import sys
@@ -110,6 +112,14 @@ def is_slower(eager, ours):
     return ours - eager > max(0.05 * eager, 3)
 
 
+def at_random_depth(function):
+    """A kernel's time can depend on where the stack lies, and the two sides reach it through different calls. So unused
+    C arguments move the stack by a random amount."""
+    call = ctypes.pythonapi["PyObject_CallNoArgs"]
+    call.restype = ctypes.py_object
+    return call(ctypes.py_object(function), *[0] * random.randrange(256))
+
+
 def measure(name, args, kwargs, mode):
     """The median microseconds of eager mode and of axfuse, and whether the row is slower."""
     own = functools.partial(torch_function(name), *args, **kwargs)
@@ -118,9 +128,11 @@ def measure(name, args, kwargs, mode):
 
     def microseconds(step, warm_up, calls):
         with contexts[mode]() if mode and step is ours else contextlib.nullcontext():
+            # Results that are kept move the next ones, as the stack is moved.
+            _kept = [step() for _ in range(random.randrange(min(warm_up, 4) + 1))]
             for _ in range(warm_up):
                 step()
-            return on_host(step, calls) * 1e6
+            return at_random_depth(functools.partial(on_host, step, calls)) * 1e6
 
     microseconds(ours, 0, 1)  # which may compile
     estimate = microseconds(own, 1, 1)
