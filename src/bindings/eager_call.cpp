@@ -15,7 +15,12 @@ bool read_integer(nb::handle value, int64_t& number) {
 
 EagerCall::EagerCall(const TorchApi& torch, const ops::Operator& op, bool in_place, nb::handle form,
                      bool below_dispatcher, const nb::tuple& args, const nb::dict& kwargs)
-    : request{&op}, arguments(op.parameters.size()), torch_(torch), form_(form), below_dispatcher_(below_dispatcher) {
+    : request{&op},
+      arguments(op.parameters.size(), &request.arena.memory),
+      tensors(&request.arena.memory),
+      torch_(torch),
+      form_(form),
+      below_dispatcher_(below_dispatcher) {
   tensors.reserve(3);
   request.tensors.reserve(3);
   if (!op.reductions.empty()) request.reduce = {};
@@ -79,7 +84,7 @@ bool EagerCall::read(const ops::Parameter& parameter, nb::handle value) {
   return false;
 }
 
-bool EagerCall::read_tensor(nb::handle tensor, std::vector<TensorView>& views) {
+bool EagerCall::read_tensor(nb::handle tensor, std::pmr::vector<TensorView>& views) {
   if (!torch_.is_plain_tensor(tensor)) return false;
   if (const std::optional<TensorView> view = torch_.try_view(tensor)) {
     views.push_back(*view);
@@ -103,7 +108,7 @@ ops::Obstacle EagerCall::read_rest(ops::Request&) {
     tensors.assign(items_of(arguments[0]).begin(), items_of(arguments[0]).end());
   if (out && request.op->family == ops::Family::split) outs.assign(items_of(out).begin(), items_of(out).end());
   if (out && request.op->family != ops::Family::split) outs = {out};
-  const auto read_into = [&](std::vector<TensorView>& views, std::span<const nb::handle> all) {
+  const auto read_into = [&](std::pmr::vector<TensorView>& views, std::span<const nb::handle> all) {
     return std::ranges::all_of(all.subspan(views.size()),
                                [&](nb::handle tensor) { return read_tensor(tensor, views); });
   };

@@ -18,8 +18,8 @@ class EagerCall final : public ops::Platform {
   const ops::Cann& cann() override;
 
   ops::Request request;
-  std::vector<nb::handle> arguments;  ///< by the operator's parameters; null where the default applies
-  std::vector<nb::handle> tensors;    ///< beside `request.tensors`
+  std::pmr::vector<nb::handle> arguments;  ///< by the operator's parameters; null where the default applies
+  std::pmr::vector<nb::handle> tensors;    ///< beside `request.tensors`
   std::vector<nb::handle> outs;
   nb::handle out;
   /// Whether a kernel may only run once PyTorch has seen the call. It is set by `read_rest`.
@@ -28,7 +28,7 @@ class EagerCall final : public ops::Platform {
  private:
   bool bind(const nb::tuple& args, const nb::dict& kwargs);
   bool read(const ops::Parameter& parameter, nb::handle value);
-  bool read_tensor(nb::handle tensor, std::vector<TensorView>& views);
+  bool read_tensor(nb::handle tensor, std::pmr::vector<TensorView>& views);
 
   const TorchApi& torch_;
   nb::handle form_;

@@ -51,7 +51,7 @@ class GatedCall final : public ops::Platform {
   }
 
   ops::Obstacle read_rest(ops::Request& request) override {
-    const auto read_into = [&](std::vector<TensorView>& views, std::span<const layouts::Value> tensors) {
+    const auto read_into = [&](std::pmr::vector<TensorView>& views, std::span<const layouts::Value> tensors) {
       return std::ranges::all_of(tensors, [&](const layouts::Value& value) { return read_tensor(&value, views); });
     };
     return read_into(request.tensors, unread_) && read_into(request.out, outs_) ? nullptr : "a type has no kernels";
@@ -93,7 +93,7 @@ class GatedCall final : public ops::Platform {
     return true;
   }
 
-  bool read_tensor(const void* tensor, std::vector<TensorView>& views) const {
+  bool read_tensor(const void* tensor, std::pmr::vector<TensorView>& views) const {
     const std::optional<TensorView> view = table_.torch.view(tensor);
     if (view) views.push_back(*view);
     return view.has_value();

@@ -118,7 +118,7 @@ class EagerEntry {
       case ops::Action::device:
         break;
     }
-    return checked(PyObject_Call(own_.ptr(), args.ptr(), kwargs.ptr()));
+    return checked(PyObject_Call(own_.ptr(), args.ptr(), kwargs.empty() ? nullptr : kwargs.ptr()));
   }
 
   /// The route that a call would take, and those that it would pass over.

@@ -19,11 +19,6 @@ struct Stepping {
   Size before, after;  ///< zeros around the input
 };
 
-Tensor zero_padded(const Tensor& x, int axis, const Size& before, const Size& after) {
-  const auto zeros = [&](const Size& width) { return x.like(0.0).expand(with_size(x.shape(), axis, width)); };
-  return concat({zeros(before), x, zeros(after)}, axis);
-}
-
 /// `x` with `parts` in place of `count` axes from `axis` on.
 Tensor regrouped(const Tensor& x, int axis, int count, const Shape& parts) {
   Shape shape = x.shape();
@@ -40,7 +35,7 @@ Tensor windows_of(Tensor x, const std::vector<Stepping>& axes, bool needs_channe
   shape.back() = x.size(spatial + 1);
   for (int k = 0; k < spatial; ++k) {
     const Stepping& axis = axes[k];
-    x = zero_padded(x, k + 1, axis.before, axis.after);
+    x = with_borders(x, k + 1, axis.before, axis.after, 0.0);
     needs_channels_last |= axis.before != 0 || axis.taps != 1;
     source[k + 1].steps[k + 1] = axis.stride;
     source[k + 1].steps[k + 1 + spatial] = axis.dilation;

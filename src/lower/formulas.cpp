@@ -73,6 +73,11 @@ Tensor compact(Tensor x) {
   return x;
 }
 
+Tensor with_borders(const Tensor& x, int axis, const Size& before, const Size& after, Literal fill) {
+  const auto border = [&](const Size& width) { return x.like(fill).expand(with_size(x.shape(), axis, width)); };
+  return concat({border(before), x, border(after)}, axis);
+}
+
 Size from_front(const Size& position, const Size& size) { return position - max(min(position, 0), -1) * size; }
 
 IndexMap window_map(int rank, int axis, const Size& stride, const Size& dilation) {

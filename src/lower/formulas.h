@@ -58,4 +58,7 @@ struct Region {
 [[nodiscard]] Region select_region(Call& call, const Shape& base);
 [[nodiscard]] Region diagonal_region(Call& call, const Shape& base);
 
+/// `x` with `fill` before and after it along one axis.
+[[nodiscard]] Tensor with_borders(const Tensor& x, int axis, const Size& before, const Size& after, Literal fill);
+
 }  // namespace axfuse

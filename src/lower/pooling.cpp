@@ -72,8 +72,7 @@ struct Slide {
 
   [[nodiscard]] Tensor padded(const Tensor& x, Literal fill) const {
     const Size after = max((count - 1) * stride + (width - 1) * dilation + 1 - padding - x.size(axis), 0);
-    const auto border = [&](const Size& size) { return x.like(fill).expand(with_size(x.shape(), axis, size)); };
-    return concat({border(padding), x, border(after)}, axis);
+    return with_borders(x, axis, padding, after, fill);
   }
 
   [[nodiscard]] Tensor reduce(const Tensor& x, Op op) const {

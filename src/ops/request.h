@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <memory_resource>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -16,6 +18,14 @@ enum class Device : uint8_t { cpu, ascend, other };
 /// Why a route cannot take a call, or null.
 using Obstacle = const char*;
 
+/// Room for the lists of a usual call. On the heap they would cost time, and move the result that PyTorch allocates.
+struct Arena {
+  Arena() : memory(bytes.data(), bytes.size()) {}  // NOLINT(cppcoreguidelines-pro-type-member-init)
+
+  std::array<std::byte, 384> bytes;
+  std::pmr::monotonic_buffer_resource memory;
+};
+
 /// One call of an eager operator, as far as choosing a route and running a kernel need it.
 struct Request {
   const Operator* op = nullptr;
@@ -24,10 +34,11 @@ struct Request {
   /// Set if an argument has a form that only PyTorch understands. Nothing below may be used then.
   Obstacle unreadable = nullptr;
 
+  Arena arena;
   /// The tensor arguments in order. Off the CPU they have no data. Until `Platform::read_rest` has run there
   /// are at most two, and of a list one, so that a call which is left to PyTorch pays little.
-  std::vector<TensorView> tensors;
-  std::vector<TensorView> out;  ///< also read by `Platform::read_rest`
+  std::pmr::vector<TensorView> tensors{&arena.memory};
+  std::pmr::vector<TensorView> out{&arena.memory};  ///< also read by `Platform::read_rest`
   int64_t pieces = 0;
   int64_t dim = 0;
   std::vector<int64_t> split_sizes;
