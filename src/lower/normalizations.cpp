@@ -117,6 +117,63 @@ Outputs normalize_backward(Call& call, const Norm& norm) {
   return {input_grad.reshape(call.tensor("input").shape()), (grad * normalized).sum(shared), grad.sum(shared)};
 }
 
+/// Group norm with every large tensor by channel. Where channels are innermost, a group's few channels would otherwise
+/// be a short inner loop.
+struct Channels {
+  Tensor x;
+  Size groups;
+
+  static std::optional<Channels> of(Call& call) {
+    constexpr int64_t long_plane = 64;
+    const Tensor x = call.widened("input");
+    if (call.on_gpu() || x.is_empty() || count_of(x, other_axes(x.rank(), {0, 1})).hint() < long_plane)
+      return std::nullopt;
+    call.ignore({"N", "C", "HxW"});
+    return Channels{x, call.size("group")};
+  }
+
+  [[nodiscard]] Axes plane() const { return other_axes(x.rank(), {0, 1}); }
+  [[nodiscard]] Shape grouped() const { return {x.size(0), groups, floor_div(x.size(1), groups)}; }
+  [[nodiscard]] Norm norm() const { return {x, plane(), with_size(Shape(x.rank(), 1), 1, x.size(1))}; }
+
+  /// Each group's mean, from the sums of its planes.
+  [[nodiscard]] Tensor mean_of(const Tensor& sums) const {
+    return sums.reshape(grouped()).sum({2}) / scalar(x.site(), count_of(x, plane()) * grouped()[2], x.dtype());
+  }
+  [[nodiscard]] Tensor spread(const Tensor& by_group) const {
+    const Shape shape = with_size(norm().parameter_shape, 0, x.size(0));
+    const Tensor repeated = by_group.reshape(with_size(grouped(), 2, 1)).expand(grouped()).reshape(shape);
+    return x.derive(Materialize{std::nullopt, true}, {repeated.id()}, x.dtype(), shape);
+  }
+};
+
+Outputs group_norm(Call& call) {
+  const std::optional<Channels> channels = Channels::of(call);
+  if (!channels) return normalize(call, group_norm_of(call), false);
+  const Norm norm = channels->norm();
+  const Tensor center = channels->mean_of(norm.x.sum(norm.axes));
+  const Tensor deviation = norm.x - channels->spread(center);
+  const Tensor inverse_std = inverse_std_of(call, channels->mean_of((deviation * deviation).sum(norm.axes)));
+  return {norm.affine(call, deviation, norm.times_weight(call, channels->spread(inverse_std))), center, inverse_std};
+}
+
+Outputs group_norm_backward(Call& call) {
+  const std::optional<Channels> channels = Channels::of(call);
+  if (!channels) return normalize_backward(call, group_norm_of(call));
+  call.ignore({"output_mask"});
+  const Norm norm = channels->norm();
+  const Tensor grad = call.operand("grad_out", norm.x.dtype());
+  const Tensor inverse_std = channels->spread(call.operand("rstd", norm.x.dtype()));
+  const Tensor normalized = (norm.x - channels->spread(call.operand("mean", norm.x.dtype()))) * inverse_std;
+  const Tensor products = (grad * normalized).sum(norm.axes);
+  const Tensor sums = grad.sum(norm.axes);
+  const auto mean_of = [&](const Tensor& planes) {
+    return channels->spread(channels->mean_of(norm.times_weight(call, planes)));
+  };
+  const Tensor centered = norm.times_weight(call, grad) - mean_of(sums);
+  return {multiply_add(normalized, -mean_of(products), centered) * inverse_std, products.sum({0}), sums.sum({0})};
+}
+
 /// PyTorch has an operator for this on the GPU. With symbolic sizes, tracing leaves arbitrary numbers in its shape.
 Norm rms_norm_of(Call& call) {
   Norm norm = layer_norm_of(call);
@@ -204,8 +261,8 @@ void add_normalization_rules(Rules& rules) {
   rules.add_real({"native_layer_norm_backward"}, [](Call& c) { return normalize_backward(c, layer_norm_of(c)); });
   rules.add_real({"_fused_rms_norm"}, rms_norm);
   rules.add_real({"_fused_rms_norm_backward"}, rms_norm_backward);
-  rules.add_real({"native_group_norm"}, [](Call& c) { return normalize(c, group_norm_of(c), false); });
-  rules.add_real({"native_group_norm_backward"}, [](Call& c) { return normalize_backward(c, group_norm_of(c)); });
+  rules.add_real({"native_group_norm"}, group_norm);
+  rules.add_real({"native_group_norm_backward"}, group_norm_backward);
   rules.add_real({"native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_no_training",
                   "_native_batch_norm_legit_functional"},
                  batch_norm);

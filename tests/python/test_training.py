@@ -150,3 +150,9 @@ def test_ddp_and_fsdp_on_two_ranks():
     )
     assert result.returncode == 0, result.stderr
     assert result.stdout.count("gradients agree") == 4
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_group_norm_of_large_planes(layout):
+    x = (torch.randn(3, 12, 9, 11) + 2).contiguous(memory_format=layout).requires_grad_()
+    check(lambda x, w, b: F.group_norm(x, 4, w, b) * F.group_norm(x, 1), x, trained(12), trained(12), cancels=True)
