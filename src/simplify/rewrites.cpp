@@ -159,15 +159,52 @@ std::optional<Tensor> map_before_stretching(Site site, const Node& node) {
   return any.derive(stretch.primitive, {table->id(), stretch.operands[1]}, node.dtype, node.shape);
 }
 
+/// Pieces of a short last axis would each be stored lane by lane. Selecting their columns lets one loop write whole
+/// vectors, or its users compute them in place. A GPU's threads would each compute all the columns of a wider piece.
+bool selects_columns(const Node& whole, const Tensor& piece) {
+  const Size width = piece.shape().back();
+  return whole.shape.back().is_static() && whole.shape.back().constant() <= cut_limit && width.is_static() &&
+         (width == 1 || !piece.site().graph->on_gpu);
+}
+
+/// `whole` with the columns of `piece` from position `start` of the last axis.
+Tensor with_columns(Tensor whole, const Tensor& piece, int64_t start) {
+  const int axis = whole.rank() - 1;
+  const Tensor position = positions(whole.site(), whole.shape(), axis);
+  for (int64_t k = 0; k < piece.size(axis).constant(); ++k)
+    whole = where(eq(position, static_cast<double>(start + k)), piece.slice(axis, k, 1), whole);
+  return whole;
+}
+
+/// Columns among constants, as in the gradient of `box[:, :2]` or `point[:, 0]`.
+std::optional<Tensor> rewrite_overlay(const Tensor& base, Tensor piece, const Node& node, IndexMap region) {
+  const int axis = base.rank() - 1;
+  if (axis < 0 || base.site().graph->on_gpu || !(*base.site().graph)[base.id()].is<Constant>()) return std::nullopt;
+  if (piece.rank() == axis) {
+    piece = piece.unsqueeze(axis);
+    for (Affine& coordinate : region) coordinate.steps.emplace_back(0);
+  }
+  if (piece.rank() != base.rank() || piece.is_empty() || !selects_columns(node, piece)) return std::nullopt;
+  const Size start = std::exchange(region[axis].offset, 0);
+  if (piece.size(axis) == 1) region[axis].steps[axis] = 1;
+  if (!start.is_static() || region != identity_map(base.rank()) ||
+      piece.shape() != with_size(node.shape, axis, piece.size(axis))) {
+    return std::nullopt;
+  }
+  return with_columns(base, piece, start.constant());
+}
+
 Tensor rewrite_concat(Site site, const Node& node, int axis) {
   std::vector<Tensor> pieces = transformed(node.operands, [&](NodeId id) { return Tensor(site, id); });
-  const bool interleaves =
-      axis == length(node.shape) - 1 && length(pieces) <= cut_limit && node.shape[axis] == length(pieces);
-  if (interleaves && std::ranges::all_of(pieces, [&](const Tensor& piece) { return piece.size(axis) == 1; })) {
-    // Pieces one element wide would each be stored lane by lane. Selecting lets one loop write whole vectors.
-    const Tensor position = positions(site, node.shape, axis);
-    Tensor result = pieces[0];
-    for (int k = 1; k < length(pieces); ++k) result = where(eq(position, k), pieces[k], result);
+  const auto is_columns = [&](const Tensor& piece) { return !piece.is_empty() && selects_columns(node, piece); };
+  if (axis == length(node.shape) - 1 && std::ranges::all_of(pieces, is_columns)) {
+    Tensor result = pieces[0].slice(axis, 0, 1).expand(node.shape);
+    int64_t start = 1;
+    pieces[0] = pieces[0].slice(axis, 1, pieces[0].size(axis) - 1);
+    for (const Tensor& piece : pieces) {
+      result = with_columns(result, piece, start);
+      start += piece.size(axis).constant();
+    }
     return result;
   }
   // A concatenation that is itself a piece is written straight into the outer one.
@@ -189,6 +226,8 @@ std::optional<Tensor> rewrite(Site site, const Node& node, const std::vector<boo
   }
   if (node.is<Scatter>() && Tensor(site, node.operands[1]).is_empty()) return x;
   if (const auto* joined = node.as<Concat>()) return rewrite_concat(site, node, joined->axis);
+  if (const auto* overlay = node.as<Overlay>())
+    return rewrite_overlay(x, Tensor(site, node.operands[1]), node, overlay->region);
   if (!node.is<Map>()) return std::nullopt;
   const std::optional<Tensor> stretched = map_before_stretching(site, node);
   return stretched ? stretched : cut_at_borders(site, node, sole_use);

@@ -127,3 +127,12 @@ def test_a_grid_of_constant_indices_wraps_and_is_checked():
     check(lambda x: program(x, 8), randn(2, 4, 3))
     with pytest.raises(IndexError, match="index 4 is out of bounds for dimension 1"):
         torch.compile(lambda x: program(x, 9), backend="axfuse")(randn(2, 4, 3))
+
+
+@pytest.mark.parametrize("count", [1, 3001])
+def test_columns_of_a_short_axis_and_their_gradients(count):
+    def program(box):
+        side = box[:, 2:] - box[:, :2]
+        return side[:, 0] * side[:, 1] + box[:, ::2].sum(1), torch.cat([box[:, 3:], side, box[:, :1]], 1) * box
+
+    check(program, randint(-9, 9, (count, 4)).float().requires_grad_(), exact=True)
