@@ -11,6 +11,8 @@ namespace {
 
 /// A result below this share of the traffic is not worth a copy.
 constexpr double worthwhile_share = 1.0 / 16;
+/// Arithmetic beyond this hides the wait for lines that the last cache still partly holds.
+constexpr double busy_cost_per_byte = 2.75;
 
 /// A nest that copies the part of a buffer that belongs to a tile. Empty unless tiles own whole parts of it.
 std::optional<Nest> tile_copy(const Group& group, const Access& write, BufferId from, Loops& loops) {
@@ -103,13 +105,16 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
   double traffic = 0;
   for (const auto& [id, bytes] : touched)
     traffic += std::min(bytes, estimate(loops.buffers[id].shape) * byte_size(loops.buffers[id].dtype));
-  if (traffic < streaming_bytes || group.shared.empty()) return;
+  double effort = 0;
+  for (const Member& member : group.members) effort += member.nest.work() * member.nest.cost();
+  const double threshold = streaming_bytes * (effort > busy_cost_per_byte * traffic ? 2 : 1);
+  if (traffic < threshold || group.shared.empty()) return;
   for (const auto& [id, write] : writes) {
     const Size elements = product(loops.buffers[id].shape);
     const double estimated = estimate(loops.buffers[id].shape);
     if (estimated * byte_size(loops.buffers[id].dtype) < worthwhile_share * traffic) continue;
     // With symbolic sizes, the traffic is taken to grow with the result.
-    const auto least_elements = static_cast<int64_t>(estimated * streaming_bytes / traffic);
+    const auto least_elements = static_cast<int64_t>(estimated * threshold / traffic);
     stream_result(group, write, min(floor_div(elements, std::max<int64_t>(least_elements, 1)), 1), loops);
   }
 }

@@ -42,7 +42,7 @@ class SweepBuilder {
       draft_.sweep.cost += iterations(member.nest) * std::llround(member.nest.cost());
       draft_.nests.push_back({tile_nest(member), guards_of(member.nest)});
     }
-    if (!cuts_.empty()) prefetch_across_nests(draft_.nests, loops_.buffers);
+    if (!cuts_.empty()) prefetch_ahead(draft_.nests, loops_.buffers);
     drafts_.push_back(std::move(draft_));
     return std::move(drafts_);
   }

@@ -1,6 +1,7 @@
 #include "kernel/tiling.h"
 
 #include <bit>
+#include <cmath>
 
 #include "fuse/grain.h"
 #include "fuse/product_tiles.h"
@@ -131,11 +132,13 @@ std::vector<Cut> choose_cuts(const Group& group, const std::vector<Nest>& flat, 
     }
     work_per_point += work;
   }
-  const auto shortest = transformed(cuts, [&](const Cut& cut) {
-    return std::min(std::max(shortest_tile(cut.id, streams),
-                             cut.axis.reduced && work_per_point.hint() <= tile_work ? shortest_reduced_tile : 1),
-                    static_cast<int64_t>(estimate(cut.axis.extent)));
-  });
+  std::vector<int64_t> shortest(cuts.size());
+  int64_t terms = work_per_point.hint() <= tile_work ? shortest_reduced_tile : 1;
+  for (int k = length(cuts) - 1; k >= 0; --k) {
+    const auto extent = std::max<int64_t>(std::llround(estimate(cuts[k].axis.extent)), 1);
+    shortest[k] = std::min(std::max(shortest_tile(cuts[k].id, streams), cuts[k].axis.reduced ? terms : 1), extent);
+    if (cuts[k].axis.reduced) terms = (terms + shortest[k] - 1) / shortest[k];
+  }
   Size room = floor_div(std::max(tile_work, work_per_nest * length(flat)), max(work_per_point, 1));
   for (int k = length(cuts) - 1; k >= 0; --k) {
     const int64_t reserved = std::accumulate(shortest.begin(), shortest.begin() + k, int64_t{1}, std::multiplies());

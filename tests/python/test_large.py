@@ -27,3 +27,11 @@ def test_symbolic_sizes_cross_the_threshold(name):
     compiled = torch.compile(PROGRAMS[name], backend="axfuse", dynamic=True)
     for shape in [(16, 512, 512), (3, 130, 130), (17, 515, 515)]:
         assert_same_run(compiled, PROGRAMS[name], (randn(shape),), exact=True)
+
+
+@pytest.mark.parametrize(("dtype", "megabytes"), [(torch.float64, 13), (torch.uint8, 25)])
+def test_streamed_rows_that_start_inside_cache_lines(dtype, megabytes):
+    rows = (megabytes << 20) // (2051 * dtype.itemsize)
+    x, by_row = (torch.randint(100, (rows, width), dtype=dtype) for width in (2051, 1))
+    (kernel,) = check(torch.maximum, x, by_row, exact=True).kernels
+    assert "cached" in kernel.listing

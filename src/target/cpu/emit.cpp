@@ -6,6 +6,7 @@
 
 #include <bit>
 
+#include "ir/launch.h"
 #include "ir/support.h"
 #include "target/cpu/prefetch.h"
 #include "target/cpu/product.h"
@@ -18,6 +19,7 @@ namespace {
 constexpr int64_t terms_per_flush = 64;
 /// A block's loop that unrolls to no more than this keeps its transposed vectors in registers.
 constexpr int unrolled_instructions = 96;
+constexpr int64_t long_row_bytes = 1024;
 
 /// Emits the loops of a plan, with each instruction in the outermost loop that it can be computed in.
 class LoopEmitter {
@@ -26,7 +28,8 @@ class LoopEmitter {
       : code_(code), nest_(nest), plan_(plan), body_(code, nest, plan), at_depth_(plan.loops.size() + 1) {
     for (Ref ref = length(nest.axes); ref < length(nest.code); ++ref) {
       at_depth_[nest.code[ref].is_store() ? length(plan.loops) : plan.depth_of(body_.varies(ref))].push_back(ref);
-      if (plan.streams(nest, ref)) streams_[ref] = body_.can_stream(ref);
+      if (plan.streams(nest, ref))
+        streams_[ref] = body_.can_stream(ref, is_long_copy() ? byte_size(nest.code[ref].dtype) : cache_line);
     }
     totals_depth_ = static_cast<int>(
         std::ranges::count_if(plan.loops, [&](const Loop& loop) { return !carries_total(nest.axes[loop.axis]); }));
@@ -44,6 +47,12 @@ class LoopEmitter {
  private:
   [[nodiscard]] bool lanes_are_reduced() const {
     return plan_.vector_axis >= 0 && nest_.axes[plan_.vector_axis].role == Role::reduced;
+  }
+  /// Such a nest can afford to reach the start of a cache line element by element.
+  [[nodiscard]] bool is_long_copy() const {
+    const Ref store = length(nest_.axes) + 1;
+    return length(nest_.code) == store + 1 && plan_.streams(nest_, store) &&
+           nest_.axes[plan_.vector_axis].extent.hint() * byte_size(nest_.code[store].dtype) >= long_row_bytes;
   }
   [[nodiscard]] int64_t step_of(const Loop& loop) const {
     return loop.kind == Loop::Kind::vector || loop.kind == Loop::Kind::blocks ? plan_.lanes : 1;
@@ -150,8 +159,27 @@ class LoopEmitter {
                nest_.axes[loop.axis].role == Role::ragged ? body_.value(limit->operands[0]) : body_.size(extent));
   }
 
+  /// Vectors cover whole cache lines of the result, and single elements the rest.
+  void emit_long_copy(int depth, Value* end) {
+    const int bytes = byte_size(nest_.code.back().dtype);
+    body_.set_value(plan_.vector_axis, code_.getInt64(0));
+    Value* start = code_.CreatePtrToInt(body_.address(length(nest_.code) - 1).first, code_.getInt64Ty());
+    Value* head =
+        lesser(code_.CreateUDiv(code_.CreateAnd(code_.CreateNeg(start), cache_line - 1), code_.getInt64(bytes)), end);
+    const int64_t unit = std::max<int64_t>(plan_.lanes, cache_line / bytes);
+    Value* tail = code_.CreateAdd(head, code_.CreateAnd(code_.CreateSub(end, head), -unit));
+    const auto run = [&](Value* from, Value* to, int lanes) {
+      body_.set_lanes(Lanes::all(lanes));
+      code_.loop(from, to, lanes, [&](Value* position) { enter(depth, position); });
+    };
+    run(code_.getInt64(0), head, 1);
+    run(head, tail, plan_.lanes);
+    run(tail, end, 1);
+  }
+
   void emit_vector_loop(int depth, const Size& extent) {
     Value* end = body_.size(extent);
+    if (is_long_copy()) return emit_long_copy(depth, end);
     Value* whole = code_.CreateAnd(end, -int64_t{plan_.lanes});
     body_.set_lanes(Lanes::all(plan_.lanes));
     emit_steps(depth, whole);
