@@ -157,7 +157,7 @@ class Linker {
       const Node& tensor = graph_[buffer.holder];
       program_.steps.emplace_back(
           Program::AllocateTensor{buffer.holder, id, buffer.dtype, tensor.shape, *tensor.as<Materialize>()->strides});
-    } else if (loops_.costs.thread_blocks) {
+    } else if (loops_.costs.accelerator) {
       // Only the host's allocator knows when queued kernels have finished with a device's memory.
       const NodeId object = object_of_[id] = program_.object_count++;
       program_.steps.emplace_back(Program::AllocateTensor{object, id, DType::uint8, {max(bytes, 0)}, {1}});

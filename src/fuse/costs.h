@@ -7,9 +7,9 @@ namespace axfuse {
 
 /// What fusion knows of the processor that will run its kernels. The defaults describe a CPU.
 struct Costs {
-  /// Tiles run on blocks of threads and not on cores. Scatters then use atomics, caches need no care, and a reduced
-  /// axis stays within one block.
-  bool thread_blocks = false;
+  /// Kernels are launched on a device that walks its own tiles. Scatters then use atomics, caches need no care, and a
+  /// reduced axis stays within one block of threads or one core.
+  bool accelerator = false;
 
   /// Recomputing an element is replaced by a store if it takes more simple instructions than this,
   double storing = 8;

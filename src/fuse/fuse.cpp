@@ -95,7 +95,7 @@ std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& 
   add_matched_streams(streams, second_streams, alignment.matches, &Match::second);
   std::vector<Axis> axes;
   const bool cuts_reduced_axes =
-      costs.thread_blocks ? become_one_nest(first, second, alignment.matches) : !has_product(streams);
+      costs.accelerator ? become_one_nest(first, second, alignment.matches) : !has_product(streams);
   for (int k = 0; k < length(alignment.matches); ++k) {
     const Match& match = alignment.matches[k];
     if (cuts_reduced_axes || is_kept(match, first, second)) axes.push_back({k, match.extent});

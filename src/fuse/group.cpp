@@ -52,7 +52,7 @@ Member::Member(int task, Nest nest, const std::vector<Buffer>& buffers)
 }
 
 Group Group::of(int task, Nest nest, const Loops& loops) {
-  const bool into_copies = !loops.costs.thread_blocks && !nest.routing && scatters_into_copies(nest, loops.buffers);
+  const bool into_copies = !loops.costs.accelerator && !nest.routing && scatters_into_copies(nest, loops.buffers);
   Group group;
   group.shared = filtered(nest.axes, [&](const Axis& axis) {
     if (nest.is_product()) return axis.role == Role::parallel;

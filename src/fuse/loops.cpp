@@ -201,7 +201,7 @@ class LoopBuilder {
   }
 
   void submit(Nest nest) {
-    if (!loops_.costs.thread_blocks) nest.routing = choose_routing(nest, loops_.buffers);
+    if (!loops_.costs.accelerator) nest.routing = choose_routing(nest, loops_.buffers);
     while (const std::optional<Split> split = helpful_split(nest)) {
       nest = split_axis(nest, split->axis, split->inner, loops_.new_axis());
     }
@@ -209,7 +209,7 @@ class LoopBuilder {
       Buffer& buffer = loops_.buffers[store.buffer];
       if (buffer.strides.size() != buffer.shape.size()) buffer.strides = natural_strides(nest, store, loops_.buffers);
     }
-    if (loops_.costs.thread_blocks || nest.is_product()) return ordering_.add_nest(std::move(nest));
+    if (loops_.costs.accelerator || nest.is_product()) return ordering_.add_nest(std::move(nest));
     while (const std::optional<Ref> value = worth_hoisting(nest, loops_.buffers)) submit(extract(nest, *value, loops_));
     if (nest.routing) add_routed_axis(nest);
     ordering_.add_nest(std::move(nest));

@@ -96,7 +96,7 @@ std::optional<Member> merged(const Member& first, const Member& second, const st
   }
   if (second.nest.streams != 0 && transposes(first)) return std::nullopt;
   const auto writes_results = [&](const Member& member) {
-    return !loops.costs.thread_blocks && std::ranges::any_of(member.nest.code, [&](const Instr& i) {
+    return !loops.costs.accelerator && std::ranges::any_of(member.nest.code, [&](const Instr& i) {
       return i.write == Write::stream || (i.assigns() && !loops.buffers[i.buffer].is_private());
     });
   };

@@ -83,7 +83,7 @@ class Partitioner {
         if (earlier == task || task - earlier > sibling_distance) continue;
         const Member& sibling = groups_.at(earlier).members[0];
         // Readers of different parts of a row gain from sharing a core's cache. In one block they would take turns.
-        if (loops_.costs.thread_blocks &&
+        if (loops_.costs.accelerator &&
             first_element(sibling.nest, access.buffer, loops_) != first_element(member.nest, access.buffer, loops_))
           continue;
         const double bytes = std::min(bytes_touched(sibling, access.buffer), bytes_touched(member, access.buffer));
@@ -146,7 +146,7 @@ class Partitioner {
       if (writers[id].size() == 1 && !loops_.buffers[id].is_input) results[*writers[id].begin()].push_back(id);
     }
     for (const auto& [task, buffers] : results) {
-      if (loops_.costs.thread_blocks) {
+      if (loops_.costs.accelerator) {
         stage_scattered_results(groups_.at(task), filtered(buffers, [&](BufferId id) { return outside[id]; }), loops_);
       } else {
         stream_results(groups_.at(task), buffers, outside, loops_);

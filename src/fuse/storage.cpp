@@ -110,7 +110,7 @@ class StoragePlanner {
 
   /// How many of a view's elements one evaluation serves. A loop computes a broadcast value once, but threads each do.
   [[nodiscard]] double shared_by(const Node& node) const {
-    return costs_.thread_blocks ? 1 : std::max(repetition(node), 1.0);
+    return costs_.accelerator ? 1 : std::max(repetition(node), 1.0);
   }
 
   /// Lets a `Materialize`'s operand be computed straight into its memory. A tensor for the host takes precedence.

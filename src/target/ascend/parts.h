@@ -7,7 +7,7 @@ namespace axfuse::ascend {
 /// The vector cores of the largest chip. A constant keeps the order of a sum the same on all of them.
 inline constexpr int wanted_tasks = 48;
 
-inline constexpr Costs costs{.thread_blocks = true,
+inline constexpr Costs costs{.accelerator = true,
                              .storing = 16,
                              .extra_kernel = 1e6,
                              .has_float64 = false,

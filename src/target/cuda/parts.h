@@ -4,7 +4,7 @@
 
 namespace axfuse::cuda {
 
-inline constexpr Costs costs{.thread_blocks = true,
+inline constexpr Costs costs{.accelerator = true,
                              .storing = 64,
                              .extra_kernel = 5e7,
                              .float64 = 4,
