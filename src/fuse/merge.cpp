@@ -3,7 +3,6 @@
 #include "fuse/align.h"
 #include "fuse/nest_builder.h"
 #include "fuse/streaming.h"
-#include "ir/launch.h"
 #include "ir/support.h"
 
 namespace axfuse {
@@ -28,21 +27,6 @@ bool reduces(const Nest& nest) { return std::ranges::any_of(nest.code, &Instr::r
 bool reduces_columns(const Member& member) {
   const std::vector<AxisId> order = memory_order(axis_ids(member.nest), member.streams);
   return member.nest.has(Role::reduced) && member.nest.axes[member.nest.find(order.back())].role != Role::reduced;
-}
-
-/// Whether a row of a streamed result starts inside a cache line. Only a copy of its own can then bypass the cache.
-bool splits_cache_lines(const Member& member, const std::vector<Buffer>& buffers) {
-  const std::vector<AxisId> order = memory_order(axis_ids(member.nest), member.streams);
-  int inner = length(order) - 1;
-  const auto continues = [&](const Stream& stream) {
-    const int64_t extent = member.nest.axes[member.nest.find(order[inner])].extent.hint();
-    return stream.stride(order[inner - 1]) == stream.stride(order[inner]) * extent;
-  };
-  while (inner > 0 && std::ranges::all_of(member.streams, continues)) --inner;
-  const Stream& result = member.streams.back();
-  return std::any_of(order.begin(), order.begin() + std::max(inner, 0), [&](AxisId axis) {
-    return result.stride(axis) * byte_size(buffers[result.buffer].dtype) % cache_line != 0;
-  });
 }
 
 template <typename Relation>
@@ -109,9 +93,7 @@ std::optional<Member> merged(const Member& first, const Member& second, const st
   if (a.members[0].nest.axes.size() != matched || b.members[0].nest.axes.size() != matched) return std::nullopt;
   std::optional<Nest> nest = concatenate(a.members[0].nest, b.members[0].nest, loops.buffers);
   if (!nest || std::ranges::count_if(nest->code, &Instr::touches_memory) > stream_limit) return std::nullopt;
-  Member both(first.task, std::move(*nest), loops.buffers);
-  if (second.nest.streams != 0 && splits_cache_lines(both, loops.buffers)) return std::nullopt;
-  return both;
+  return Member(first.task, std::move(*nest), loops.buffers);
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ namespace {
 /// A result below this share of the traffic is not worth a copy.
 constexpr double worthwhile_share = 1.0 / 16;
 /// Arithmetic beyond this hides the wait for lines that the last cache still partly holds.
-constexpr double busy_cost_per_byte = 2.75;
+constexpr double busy_cost_per_byte = 4.75;
 
 /// A nest that copies the part of a buffer that belongs to a tile. Empty unless tiles own whole parts of it.
 std::optional<Nest> tile_copy(const Group& group, const Access& write, BufferId from, Loops& loops) {

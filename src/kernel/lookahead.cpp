@@ -11,7 +11,7 @@ constexpr double distant_bytes = 2 << 20;
 constexpr int prefetch_limit = 4;
 constexpr int own_prefetch_limit = 12;
 /// A loop that costs less runs far enough ahead by itself.
-constexpr double long_formula = 16;
+constexpr double long_formula = 24;
 constexpr int64_t lead_bytes = 3072;
 constexpr int64_t prefetched_tile_bytes = 64 * 1024;
 

@@ -32,6 +32,6 @@ def test_symbolic_sizes_cross_the_threshold(name):
 @pytest.mark.parametrize(("dtype", "megabytes"), [(torch.float64, 13), (torch.uint8, 25)])
 def test_streamed_rows_that_start_inside_cache_lines(dtype, megabytes):
     rows = (megabytes << 20) // (2051 * dtype.itemsize)
-    x, by_row = (torch.randint(100, (rows, width), dtype=dtype) for width in (2051, 1))
-    (kernel,) = check(torch.maximum, x, by_row, exact=True).kernels
-    assert "cached" in kernel.listing
+    x = torch.randint(100, (rows, 2051), dtype=dtype)
+    (kernel,) = check(lambda x: x.roll(700, 1), x, exact=True).kernels
+    assert "stream" in kernel.listing
