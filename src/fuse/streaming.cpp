@@ -107,7 +107,7 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
     traffic += std::min(bytes, estimate(loops.buffers[id].shape) * byte_size(loops.buffers[id].dtype));
   double effort = 0;
   for (const Member& member : group.members) effort += member.nest.work() * member.nest.cost();
-  const double threshold = streaming_bytes * (effort > busy_cost_per_byte * traffic ? 2 : 1);
+  const double threshold = static_cast<double>(streaming_bytes) * (effort > busy_cost_per_byte * traffic ? 2 : 1);
   if (traffic < threshold || group.shared.empty()) return;
   for (const auto& [id, write] : writes) {
     const Size elements = product(loops.buffers[id].shape);
