@@ -1,17 +1,21 @@
 #!/usr/bin/env python3
-"""Draw the README's chart, docs/speed.svg, from the summary table of docs/benchmarks.md."""
+"""Draw the README's chart, docs/speed.svg, with the geometric means of docs/benchmarks.md."""
 
 import html
-import re
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
-WIDTH, LABEL_WIDTH, ROW_HEIGHT, MARGIN = 760, 370, 28, 12
-
-
-def summary():
-    table = (DOCS / "benchmarks.md").read_text().split("## Summary")[1].split("\n## ")[0]
-    return [(label, float(ratio)) for label, ratio in re.findall(r"^\| (.+) \| ([\d.]+) \|$", table, re.MULTILINE)]
+WIDTH, LABEL_WIDTH, ROW_HEIGHT, MARGIN = 760, 320, 28, 12
+HEADLINES = [
+    ("PyTorch Geometric models, in inference", 7.7),
+    ("Whole text, image, graph and ranking models", 2.8),
+    ("The same, exported", 3.6),
+    ("Large model fragments", 3.1),
+    ("Large fragments that nothing was tuned on", 2.6),
+    ("Small fragments, against Inductor alone", 2.1),
+    ("Small fragments, exported", 5.4),
+    ("Large eager scatters, against eager mode", 2.6),
+]
 
 
 def chart(rows):
@@ -36,4 +40,4 @@ def chart(rows):
 
 
 if __name__ == "__main__":
-    (DOCS / "speed.svg").write_text(chart(summary()))
+    (DOCS / "speed.svg").write_text(chart(HEADLINES))
