@@ -5,7 +5,7 @@ import html
 from pathlib import Path
 
 DOCS = Path(__file__).parents[1] / "docs"
-WIDTH, LABEL_WIDTH, ROW_HEIGHT, MARGIN = 760, 320, 28, 12
+WIDTH, LABEL_WIDTH, ROW_HEIGHT, MARGIN = 800, 350, 28, 12
 HEADLINES = [
     ("PyTorch Geometric models, in inference", 7.7),
     ("Whole text, image, graph and ranking models", 2.8),
