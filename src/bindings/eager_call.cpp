@@ -34,7 +34,7 @@ EagerCall::EagerCall(const TorchApi& torch, const ops::Operator& op, bool in_pla
 
 bool EagerCall::bind(const nb::tuple& args, const nb::dict& kwargs) {
   const std::vector<ops::Parameter>& parameters = request.op->parameters;
-  if (args.size() > parameters.size() || (args.size() > 0 && parameters[args.size() - 1].keyword_only)) return false;
+  if (args.size() > parameters.size() || (!args.empty() && parameters[args.size() - 1].keyword_only)) return false;
   std::ranges::copy(items_of(args), arguments.begin());
   for (const auto [key, value] : kwargs) {
     const auto name = nb::cast<std::string_view>(key);

@@ -114,7 +114,7 @@ class Tiler {
       room = std::min(room, combined_columns);
     }
     const int multiple = multiple_for(k, axis);
-    const double wanted = std::min<double>(estimate(part_.nests[k].axes[axis].extent), room / multiple * multiple);
+    const double wanted = std::min<double>(estimate(part_.nests[k].axes[axis].extent), room - room % multiple);
     return rounded_up(std::max(wanted, 1.0), multiple);
   }
 
