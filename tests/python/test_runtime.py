@@ -83,7 +83,10 @@ def test_data_loader_workers_run_and_compile():
     assert_close(list(loader), [normalize(x) for x in data])
 
 
-def python_calls_of(function, *arguments):
+def python_calls_of(backend, *arguments):
+    torch.compiler.reset()
+    # On PyTorch 2.11, threads that called a dynamic function may have left that as the default.
+    function = torch.compile(normalize, backend=backend, dynamic=False)
     function(*arguments)
     names = []
     sys.setprofile(lambda frame, event, _: names.append(frame.f_code.co_name) if event == "call" else None)
@@ -96,12 +99,9 @@ def python_calls_of(function, *arguments):
 
 def test_a_compiled_frame_calls_the_kernels_with_no_python_between():
     x = randn(3, 4)
-    before = python_calls_of(torch.compile(normalize, backend="eager"), x)
-    torch.compiler.reset()
-    ours = python_calls_of(torch.compile(normalize, backend="axfuse"), x)
-    torch.compiler.reset()
+    before, ours = python_calls_of("eager", x), python_calls_of("axfuse", x)
     assert {"_fn", "hooks_ids_fn", "record_pregraph_bytecode_enter"} <= set(before) - set(ours)
-    assert python_calls_of(torch.compile(normalize, backend="eager"), x) == before
+    assert python_calls_of("eager", x) == before
 
 
 def test_tracing_is_off_inside_a_graph_and_on_after_it_even_if_it_fails():
