@@ -1,6 +1,7 @@
 #include "fuse/partition.h"
 
 #include <map>
+#include <ranges>
 
 #include "fuse/digits.h"
 #include "fuse/fuse.h"
@@ -69,7 +70,7 @@ class Partitioner {
  private:
   [[nodiscard]] std::vector<Link> find_links() const {
     std::vector<Link> links;
-    std::map<BufferId, int> last_reader;
+    std::map<BufferId, std::vector<int>> readers;
     for (const auto& [task, group] : groups_) {
       const Member& member = group.members[0];
       for (const int earlier : loops_.tasks[task].after) {
@@ -79,20 +80,30 @@ class Partitioner {
       }
       for (const Access& access : member.accesses) {
         if (access.writes) continue;
-        const int earlier = std::exchange(last_reader.try_emplace(access.buffer, task).first->second, task);
-        if (earlier == task || task - earlier > sibling_distance) continue;
-        const Member& sibling = groups_.at(earlier).members[0];
-        // Readers of different parts of a row gain from sharing a core's cache. In one block they would take turns.
-        if (loops_.costs.accelerator &&
-            first_element(sibling.nest, access.buffer, loops_) != first_element(member.nest, access.buffer, loops_))
-          continue;
-        const double bytes = std::min(bytes_touched(sibling, access.buffer), bytes_touched(member, access.buffer));
-        if (bytes >= sibling_share * std::min(bytes_touched(sibling), bytes_touched(member))) {
-          links.push_back({earlier, task, bytes, false});
+        std::vector<int>& earlier = readers[access.buffer];
+        if (!earlier.empty() && earlier.back() == task) continue;
+        // A reader of a small part, such as the first row, must not hide the last reader of the whole.
+        for (const int other : std::views::reverse(earlier)) {
+          if (task - other > sibling_distance) break;
+          const Member& sibling = groups_.at(other).members[0];
+          const bool reads_as_much = 2 * bytes_touched(sibling, access.buffer) >= bytes_touched(member, access.buffer);
+          if (other == earlier.back() || reads_as_much) link_siblings(sibling, member, access.buffer, links);
+          if (reads_as_much) break;
         }
+        earlier.push_back(task);
       }
     }
     return links;
+  }
+
+  void link_siblings(const Member& first, const Member& second, BufferId buffer, std::vector<Link>& links) const {
+    // Readers of different parts of a row gain from sharing a core's cache. In one block they would take turns.
+    if (loops_.costs.accelerator &&
+        first_element(first.nest, buffer, loops_) != first_element(second.nest, buffer, loops_))
+      return;
+    const double bytes = std::min(bytes_touched(first, buffer), bytes_touched(second, buffer));
+    if (bytes >= sibling_share * std::min(bytes_touched(first), bytes_touched(second)))
+      links.push_back({first.task, second.task, bytes, false});
   }
 
   /// Returns whether the link's ends now share a group.

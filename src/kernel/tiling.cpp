@@ -17,6 +17,8 @@ constexpr int64_t tile_work = 8192;
 constexpr int64_t work_per_nest = 512;
 /// Rows combined in registers before a partial result is touched.
 constexpr int64_t shortest_reduced_tile = 8;
+/// A running total has vectors only across its rows.
+constexpr int64_t shortest_scanned_tile = 8;
 /// A scatter's destination rows stay in the second-level cache.
 constexpr double routed_tile_bytes = 256 * 1024;
 
@@ -139,6 +141,8 @@ std::vector<Cut> choose_cuts(const Group& group, const std::vector<Nest>& flat, 
     shortest[k] = std::min(std::max(shortest_tile(cuts[k].id, streams), cuts[k].axis.reduced ? terms : 1), extent);
     if (cuts[k].axis.reduced) terms = (terms + shortest[k] - 1) / shortest[k];
   }
+  if (!cuts.empty() && std::ranges::any_of(flat, [](const Nest& nest) { return nest.has(Role::scanned); }))
+    shortest.back() = std::max(shortest.back(), std::min(shortest_scanned_tile, cuts.back().axis.extent.hint() / 2));
   Size room = floor_div(std::max(tile_work, work_per_nest * length(flat)), max(work_per_point, 1));
   for (int k = length(cuts) - 1; k >= 0; --k) {
     const int64_t reserved = std::accumulate(shortest.begin(), shortest.begin() + k, int64_t{1}, std::multiplies());

@@ -2,9 +2,10 @@
 
 import math
 
+import numpy
 import pytest
 import torch
-from support import DTYPES, FLOATS, assert_close, check, on_gpu, sample
+from support import DTYPES, FLOATS, INTEGERS, assert_close, check, on_gpu, sample, whole
 from torch import randn
 from ulp import BOUNDS, worst_error
 
@@ -65,7 +66,19 @@ def test_every_16_bit_value_and_every_tie_converts_exactly(dtype, vector_bytes):
 def test_special_values(dtype):
     def program(a, b):
         exact = a + b, a * b, a / b, torch.maximum(a, b), a.clamp(min=b), a % b, a // b, 1 / a.relu(), 1 / -a, a.sign()
-        return exact, (a.exp(), a.log(), a.tanh(), a.erf(), a.sigmoid(), a.sqrt(), a.rsqrt(), a.expm1(), a.log1p())
+        return exact, (
+            a.exp(),
+            a.log(),
+            a.tanh(),
+            a.erf(),
+            a.sigmoid(),
+            a.sqrt(),
+            a.rsqrt(),
+            a.expm1(),
+            a.log1p(),
+            a**2.25,
+            a**-0.25,
+        )
 
     special = SPECIAL.to(torch.get_default_device(), dtype)
     a, b = special[:, None], special[[0, 2, 3, 9, 10, 11]]
@@ -101,3 +114,71 @@ def test_the_same_bits_at_every_thread_count():
         results.append(fast(*inputs))
     for other in results[1:]:
         assert_close(other, results[0], exact=True)
+
+
+@pytest.mark.parametrize("vector_bytes", WIDTHS)
+@pytest.mark.cpu_only
+def test_the_short_forms_of_exp_give_the_same_bits(vector_bytes):
+    x = torch.arange(-(2**31), 2**31, 4099).int().view(torch.float32)
+    exp = compiled(lambda t: t.exp(), vector_bytes)
+    got = compiled(lambda t: (1 + t.exp(), (-t.abs()).exp(), (t * t * -0.5).exp()), vector_bytes)(x)
+    assert_close(got, (1 + exp(x), exp(-x.abs()), exp(x * x * -0.5)), exact=True)
+
+
+@pytest.mark.parametrize("vector_bytes", WIDTHS)
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.cpu_only
+def test_float_remainders_are_exact(dtype, vector_bytes):
+    b = randn(60_000, dtype=dtype) * 2.0 ** torch.randint(-140, 40, (60_000,))
+    near_multiples = b * torch.logspace(0, 18, 60_000, dtype=dtype).round()
+    a = near_multiples.nextafter(near_multiples * torch.randint(3, (60_000,)))
+    want = torch.from_numpy(numpy.fmod(a.numpy(), b.numpy()))
+    got = compiled(torch.fmod, vector_bytes)(a, b)
+    assert_close((got, got.signbit()), (want, want.signbit()), exact=True)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+def test_integer_division_of_small_and_large_numbers(dtype):
+    def program(a, b):
+        return a // b, a % b, a.fmod(b), a.div(b, rounding_mode="trunc"), a // 7, a % 7
+
+    low, high = torch.iinfo(dtype).min, torch.iinfo(dtype).max
+    edges = [n + step for n in (0, 99, 2**24, 2**31, -(2**31), 2**53, low, high) for step in (-2, -1, 0, 1)]
+    numbers = torch.tensor([n for n in edges if low < n <= high], dtype=dtype)
+    a, b = torch.meshgrid(numbers, numbers[numbers != 0], indexing="ij")
+    check(program, a.repeat_interleave(35), b.repeat_interleave(35), exact=True)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+def test_conversions_between_floats_and_wide_integers(dtype):
+    magnitudes = torch.logspace(-1, 18, 3001, dtype=dtype)
+    x = torch.cat([magnitudes, -magnitudes, torch.tensor([2.0**31, -(2.0**31)] * 40, dtype=dtype)])
+    check(lambda x, n: (x.long(), n.to(dtype), (n + 1).to(dtype)), x, x.long(), exact=True)
+    check(lambda x: x.to(torch.uint8), torch.linspace(0, 255.9, 1001, dtype=dtype), exact=True)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("width", [16, 77, 640])
+def test_bfloat16_keeps_the_order_of_its_lanes(width, dynamic):
+    """Alone, these let a vector hold its elements in pairs; mixed with other types or with positions, they do not."""
+    programs = [
+        lambda x, y: (x * y + x, (x.float() * y.float()).sum(-1)),
+        lambda x, y: torch.where(x > y, x.float(), y.double()).bfloat16(),
+        lambda x, y: torch.where(x > y, x, y[:, :1]),
+        lambda x, y: (x + y, x.float() - 1, y.float().sum(0)),
+        lambda x, y: x * y + torch.arange(x.size(1), device=x.device),
+    ]
+    for program in programs:
+        check(program, whole(9, width).bfloat16(), whole(9, width).bfloat16(), exact=True, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 64])
+@pytest.mark.parametrize("dtype", [torch.bool, torch.bfloat16, torch.float32, torch.int64], ids=str)
+@pytest.mark.cpu_only
+def test_transposes_of_whole_and_partial_blocks(dtype, vector_bytes):
+    def program(*matrices):
+        return [(x.t().contiguous(), (x.t() * x.t() + x.t()).cumsum(0).t().contiguous()) for x in matrices]
+
+    matrices = [sample(dtype, *shape) for shape in [(64, 48), (43, 29), (70, 6)]]
+    for dynamic in (False, True):
+        check(program, *matrices, exact=True, dynamic=dynamic, options={"vector_bytes": vector_bytes})

@@ -7,13 +7,16 @@ import argparse
 
 import torch
 
-BOUNDS = {"exp": 1.5, "log": 1.5, "tanh": 3.0, "erf": 2.5, "sigmoid": 3.5}
+# The powers are exact in float32, so that float64 computes the same function.
+POWERS = {f"pow{power}": power for power in (2.25, -0.375, 31.5)}
+BOUNDS = {"exp": 1.5, "expm1": 2.0, "log": 1.5, "log1p": 2.0, "tanh": 3.0, "erf": 2.5, "sigmoid": 3.5}
+BOUNDS |= dict.fromkeys(POWERS, 1.5)
 CHUNK = 1 << 16  # the temporaries stay in cache
 
 
 def worst_error(name, vector_bytes, stride=1):
     """In units of the last place of the true result. A wrong infinity or NaN counts as infinite."""
-    function = getattr(torch, name)
+    function = (lambda x: x ** POWERS[name]) if name in POWERS else getattr(torch, name)
     compiled = torch.compile(
         lambda x: function(x), backend="axfuse", dynamic=True, options={"vector_bytes": vector_bytes}
     )

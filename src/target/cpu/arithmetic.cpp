@@ -2,6 +2,8 @@
 
 #include <llvm/IR/Module.h>
 
+#include <cmath>
+
 #include "ir/support.h"
 #include "target/cpu/math_library.h"
 
@@ -53,6 +55,15 @@ Value* widen_half(CodeBuilder& code, Value* bits, DType dtype) {
   return code.CreateBitCast(code.CreateShl(code.CreateZExt(bits, code.type_of(DType::int32, lanes)), 16), single);
 }
 
+/// Words whose upper halves are the nearest bfloat16 values.
+Value* round_upper_halves(CodeBuilder& code, Value* single, bool short_nans) {
+  Value* bits = code.CreateBitCast(single, single->getType()->getWithNewType(code.getInt32Ty()));
+  Value* to_even = code.CreateAdd(code.CreateAnd(code.CreateLShr(bits, 16), 1), like(bits, 0x7fff));
+  Value* rounded = code.CreateAdd(bits, to_even);
+  // Rounding a NaN's payload could carry into the sign.
+  return short_nans ? rounded : code.CreateSelect(code.CreateFCmpUNO(single, single), like(bits, 0x7fc00000), rounded);
+}
+
 Value* round_to_half(CodeBuilder& code, Value* single, DType dtype, bool short_nans = false) {
   const int lanes = CodeBuilder::lanes_of(single);
   llvm::Type* result = code.type_of(dtype, lanes);
@@ -60,12 +71,7 @@ Value* round_to_half(CodeBuilder& code, Value* single, DType dtype, bool short_n
     return round_to_float16_by_hand(code, single, result);
   if (dtype == DType::float16)
     return code.CreateBitCast(code.CreateFPTrunc(single, result->getWithNewType(code.getHalfTy())), result);
-  Value* bits = code.CreateBitCast(single, code.type_of(DType::int32, lanes));
-  Value* to_even = code.CreateAdd(code.CreateAnd(code.CreateLShr(bits, 16), 1), like(bits, 0x7fff));
-  Value* rounded = code.CreateAdd(bits, to_even);
-  // Rounding a NaN's payload could carry into the sign.
-  if (!short_nans) rounded = code.CreateSelect(code.CreateFCmpUNO(single, single), like(bits, 0x7fc00000), rounded);
-  return code.CreateTrunc(code.CreateLShr(rounded, 16), result);
+  return code.CreateTrunc(code.CreateLShr(round_upper_halves(code, single, short_nans), 16), result);
 }
 
 /// Every lane goes through the same function, alone or not, so that equal inputs give equal bits.
@@ -92,6 +98,51 @@ Value* call_library(CodeBuilder& code, const std::string& name, const Values& op
   return result;
 }
 
+/// Whole vectors take the way that is `usual` unless it fails in some lane.
+Value* unless_any(CodeBuilder& code, Value* fails, const std::function<Value*()>& usual,
+                  const std::function<Value*()>& otherwise) {
+  Value* result = nullptr;
+  llvm::Type* type = nullptr;
+  const auto keep = [&](const std::function<Value*()>& way) {
+    return [&] {
+      Value* value = way();
+      if (result == nullptr) result = code.variable(type = value->getType());
+      code.CreateStore(value, result);
+    };
+  };
+  Value* lanes = code.CreateBitCast(code.CreateFreeze(fails), code.getIntNTy(CodeBuilder::lanes_of(fails)));
+  code.if_unlikely(code.CreateIsNotNull(lanes), keep(otherwise), keep(usual));
+  return code.CreateLoad(type, result);
+}
+
+/// Vector units before AVX-512 convert and divide 64-bit integers one lane at a time.
+Value* exceeds_int32(CodeBuilder& code, Value* wide) {
+  return code.CreateICmpUGT(code.CreateAdd(wide, like(wide, INT32_MAX)), like(wide, 2 * int64_t{INT32_MAX}));
+}
+
+Value* as_int32(CodeBuilder& code, Value* integer, bool is_signed = true) {
+  return code.CreateIntCast(integer, integer->getType()->getWithNewBitWidth(32), is_signed);
+}
+
+/// C's `fmod`, exactly. While the quotient's whole part has all its digits it is right or one too large, and a fused
+/// multiply-add leaves the rest unrounded.
+Value* float_remainder(CodeBuilder& code, Value* a, Value* b) {
+  const auto in_library = [&] { return code.CreateFRem(a, b); };
+  if (!code.machine().has_fma) return in_library();
+  Value* dividend = code.CreateUnaryIntrinsic(intrinsic::fabs, a);
+  Value* divisor = code.CreateUnaryIntrinsic(intrinsic::fabs, b);
+  Value* quotient = code.CreateUnaryIntrinsic(intrinsic::trunc, code.CreateFDiv(dividend, divisor));
+  Value* fails = code.CreateOr(
+      code.CreateFCmpOGE(quotient, float_like(a, std::ldexp(1.0, a->getType()->getFPMantissaWidth() - 1))),
+      code.CreateFCmpOEQ(divisor, llvm::ConstantFP::getInfinity(a->getType())));
+  const auto fused = [&] {
+    Value* rest = code.CreateIntrinsic(intrinsic::fma, {a->getType()}, {code.CreateFNeg(quotient), divisor, dividend});
+    rest = code.CreateSelect(code.CreateFCmpOLT(rest, float_like(a, 0)), code.CreateFAdd(rest, divisor), rest);
+    return code.CreateBinaryIntrinsic(intrinsic::copysign, rest, a);
+  };
+  return unless_any(code, fails, fused, in_library);
+}
+
 Value* float_op(CodeBuilder& code, Op op, const Values& operands, DType dtype) {
   Value* a = operands.front();
   Value* b = operands.size() > 1 ? operands[1] : nullptr;
@@ -108,7 +159,7 @@ Value* float_op(CodeBuilder& code, Op op, const Values& operands, DType dtype) {
     case Op::sub: return code.CreateFSub(a, b);
     case Op::mul: return code.CreateFMul(a, b);
     case Op::div: return code.CreateFDiv(a, b);
-    case Op::rem: return code.CreateFRem(a, b);
+    case Op::rem: return float_remainder(code, a, b);
     case Op::min: return unless_nan(below());
     case Op::max: return unless_nan(above());
     case Op::below: return below();
@@ -131,13 +182,45 @@ Value* float_op(CodeBuilder& code, Op op, const Values& operands, DType dtype) {
   }
 }
 
+/// The divisor is neither 0 nor -1.
+Value* quotient_of(CodeBuilder& code, Value* a, Value* b, bool is_signed) {
+  const auto by_lane = [&] { return is_signed ? code.CreateSDiv(a, b) : code.CreateUDiv(a, b); };
+  if (!a->getType()->isVectorTy() || llvm::isa<llvm::Constant>(b)) return by_lane();
+  // Rounding to float64 cannot carry a quotient of 32-bit integers past a whole number.
+  const auto in_float64 = [&] {
+    const auto real = [&](Value* integer) {
+      return code.CreateSIToFP(as_int32(code, integer, is_signed), a->getType()->getWithNewType(code.getDoubleTy()));
+    };
+    Value* quotient = code.CreateFPToSI(code.CreateFDiv(real(a), real(b)), a->getType()->getWithNewBitWidth(32));
+    return code.CreateIntCast(quotient, a->getType(), true);
+  };
+  if (a->getType()->getScalarSizeInBits() <= 32) return in_float64();
+  return unless_any(code, code.CreateOr(exceeds_int32(code, a), exceeds_int32(code, b)), in_float64, by_lane);
+}
+
 /// Dividing by zero, or the lowest integer by -1, would trap.
 Value* divide_integers(CodeBuilder& code, Op op, Value* a, Value* b, bool is_signed) {
+  if (!llvm::isa<llvm::Constant>(b)) b = code.CreateFreeze(b);
   Value* minus_one = is_signed ? code.CreateICmpEQ(b, like(b, -1)) : code.CreateICmpEQ(b, like(b, 0));
   Value* divisor = code.CreateSelect(code.CreateOr(minus_one, code.CreateICmpEQ(b, like(b, 0))), like(b, 1), b);
-  if (op == Op::rem) return is_signed ? code.CreateSRem(a, divisor) : code.CreateURem(a, divisor);
-  return code.CreateSelect(minus_one, code.CreateNeg(a),
-                           is_signed ? code.CreateSDiv(a, divisor) : code.CreateUDiv(a, divisor));
+  Value* quotient = quotient_of(code, a, divisor, is_signed);
+  if (op == Op::rem) return code.CreateSub(a, code.CreateMul(quotient, divisor));
+  return code.CreateSelect(minus_one, code.CreateNeg(a), quotient);
+}
+
+Value* float_to_integer(CodeBuilder& code, Value* value, DType to) {
+  llvm::Type* type = code.type_of(to, CodeBuilder::lanes_of(value));
+  // Narrow integers wrap through a wide one, as compiled C++ does; a value out of range is unspecified, not poison.
+  const auto through = [&](int bits) {
+    return [&, bits] {
+      return code.CreateIntCast(code.CreateFreeze(code.CreateFPToSI(value, type->getWithNewBitWidth(bits))), type,
+                                true);
+    };
+  };
+  if (to != DType::int64 && to != DType::uint8) return through(32)();
+  if (!type->isVectorTy()) return through(64)();
+  Value* is_large = code.CreateFCmpUGE(code.CreateUnaryIntrinsic(intrinsic::fabs, value), float_like(value, 0x1p31));
+  return unless_any(code, is_large, through(32), through(64));
 }
 
 Value* integer_op(CodeBuilder& code, Op op, const Values& operands, DType dtype) {
@@ -151,7 +234,7 @@ Value* integer_op(CodeBuilder& code, Op op, const Values& operands, DType dtype)
     case Op::add: return dtype == DType::boolean ? code.CreateOr(a, b) : code.CreateAdd(a, b);
     case Op::sub: return code.CreateSub(a, b);
     case Op::mul: return dtype == DType::boolean ? code.CreateAnd(a, b) : code.CreateMul(a, b);
-    case Op::div: case Op::rem: return divide_integers(code, op, a, code.CreateFreeze(b), is_signed);
+    case Op::div: case Op::rem: return divide_integers(code, op, a, b, is_signed);
     case Op::min: return dtype == DType::boolean ? code.CreateAnd(a, b) : code.CreateBinaryIntrinsic(is_signed ? intrinsic::smin : intrinsic::umin, a, b);
     case Op::max: return dtype == DType::boolean ? code.CreateOr(a, b) : code.CreateBinaryIntrinsic(is_signed ? intrinsic::smax : intrinsic::umax, a, b);
     case Op::eq: return code.CreateICmpEQ(a, b);
@@ -180,11 +263,13 @@ Value* emit_cast(CodeBuilder& code, Value* value, DType from, DType to) {
   llvm::Type* type = code.type_of(to, lanes);
   if (to == DType::boolean) return emit_op(code, Op::ne, {value, code.constant(0.0, from, lanes)}, from, to);
   if (is_float(from) && is_float(to)) return code.CreateFPCast(value, type);
+  if (from == DType::int64 && is_float(to) && lanes > 1) {
+    return unless_any(
+        code, exceeds_int32(code, value), [&] { return code.CreateSIToFP(as_int32(code, value), type); },
+        [&] { return code.CreateSIToFP(value, type); });
+  }
   if (is_float(to)) return is_unsigned(from) ? code.CreateUIToFP(value, type) : code.CreateSIToFP(value, type);
-  if (!is_float(from)) return code.CreateIntCast(value, type, !is_unsigned(from));
-  // Narrow integers wrap through a wide one, as compiled C++ does; a value out of range is unspecified, not poison.
-  const DType wide = to == DType::int64 || to == DType::uint8 ? DType::int64 : DType::int32;
-  return code.CreateTrunc(code.CreateFreeze(code.CreateFPToSI(value, code.type_of(wide, lanes))), type);
+  return is_float(from) ? float_to_integer(code, value, to) : code.CreateIntCast(value, type, !is_unsigned(from));
 }
 
 Value* emit_op(CodeBuilder& code, Op op, const Values& operands, DType dtype, DType result) {
@@ -194,6 +279,21 @@ Value* emit_op(CodeBuilder& code, Op op, const Values& operands, DType dtype, DT
   if (op == Op::narrow) return round_to_half(code, operands[0], result, true);
   if (op == Op::select) return code.CreateSelect(operands[0], operands[1], operands[2]);
   return is_float(dtype) ? float_op(code, op, operands, dtype) : integer_op(code, op, operands, dtype);
+}
+
+Value* emit_paired_cast(CodeBuilder& code, Op op, Value* value, DType from, DType to) {
+  if (from == to) return value;
+  constexpr int64_t upper_half = 0xffff0000;
+  const int lanes = CodeBuilder::lanes_of(value);
+  if (from == DType::bfloat16) {
+    Value* words = code.CreateBitCast(value, code.type_of(DType::int32, lanes / 2));
+    Value* bits = code.concatenate({code.CreateShl(words, 16), code.CreateAnd(words, upper_half)});
+    return emit_cast(code, code.CreateBitCast(bits, code.type_of(DType::float32, lanes)), DType::float32, to);
+  }
+  Value* words = round_upper_halves(code, emit_cast(code, value, from, DType::float32), op == Op::narrow);
+  Value* even = code.CreateLShr(code.pick(words, lanes / 2), 16);
+  Value* odd = code.CreateAnd(code.pick(words, lanes / 2, lanes / 2), upper_half);
+  return code.CreateBitCast(code.CreateOr(even, odd), code.type_of(to, lanes));
 }
 
 Value* emit_combine(CodeBuilder& code, Op combiner, Value* total, Value* value, DType dtype) {

@@ -10,6 +10,9 @@ namespace axfuse::cpu {
 /// An elementwise primitive on operands with equal numbers of lanes. `dtype` is the last operand's.
 [[nodiscard]] Value* emit_op(CodeBuilder& code, Op op, const std::vector<Value*>& operands, DType dtype, DType result);
 
+/// A `cast` or `narrow` from or to bfloat16, whose other side has its lanes in the order of `LoopPlan::in_pairs`.
+[[nodiscard]] Value* emit_paired_cast(CodeBuilder& code, Op op, Value* value, DType from, DType to);
+
 /// A combiner, which unlike other arithmetic also takes 16-bit floats.
 [[nodiscard]] Value* emit_combine(CodeBuilder& code, Op combiner, Value* total, Value* value, DType dtype);
 

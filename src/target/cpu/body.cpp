@@ -148,7 +148,11 @@ void Body::evaluate(Ref ref) {
   for (const Ref operand : instr.operands) lanes = std::max(lanes, CodeBuilder::lanes_of(values_[operand]));
   const auto operands =
       transformed(instr.operands, [&](Ref operand) { return code_->spread(values_[operand], lanes); });
-  result = emit_op(*code_, instr.op, operands, nest_->code[instr.operands.back()].dtype, instr.dtype);
+  const DType from = nest_->code[instr.operands.back()].dtype;
+  const bool is_paired = plan_->in_pairs && lanes == plan_->lanes && lanes_.is_full() &&
+                         (from == DType::bfloat16 || instr.dtype == DType::bfloat16);
+  result = is_paired ? emit_paired_cast(*code_, instr.op, operands[0], from, instr.dtype)
+                     : emit_op(*code_, instr.op, operands, from, instr.dtype);
 }
 
 }  // namespace axfuse::cpu

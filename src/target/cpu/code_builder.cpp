@@ -125,19 +125,24 @@ Value* CodeBuilder::concatenate(std::vector<Value*> vectors) {
   return pick(vectors[0], total);
 }
 
-std::vector<Value*> CodeBuilder::transpose(std::vector<Value*> rows) {
-  // Each round swaps the off-diagonal blocks of a size, with shuffles that every vector unit does in one step or two.
+std::vector<Value*> CodeBuilder::transpose(std::vector<Value*> rows, int side) {
   const int size = length(rows);
-  for (int block = size / 2; block >= 1; block /= 2) {
-    const auto upper = transformed(count_to(size), [&](int k) { return (k & block) == 0 ? k : size + k - block; });
-    const auto lower = transformed(count_to(size), [&](int k) { return (k & block) == 0 ? k + block : size + k; });
+  const auto combine = [&](int distance, const auto& source_of) {
+    const std::vector<Value*> old = rows;
     for (int row = 0; row < size; ++row) {
-      if ((row & block) != 0) continue;
-      Value* first = rows[row];
-      Value* second = rows[row + block];
-      rows[row] = CreateShuffleVector(first, second, upper);
-      rows[row + block] = CreateShuffleVector(first, second, lower);
+      const auto mask = transformed(count_to(size), [&](int k) { return source_of(k, (row & distance) != 0); });
+      rows[row] = CreateShuffleVector(old[row & ~distance], old[row | distance], mask);
     }
+  };
+  // Vector units move whole 16-byte parts, or interleave elements within them, in one step.
+  const int part = std::min(side, 128 / static_cast<int>(rows[0]->getType()->getScalarSizeInBits()));
+  for (int block = side / 2; block >= part; block /= 2) {
+    combine(block,
+            [&](int k, bool lower) { return ((k & block) == 0 ? 0 : size) + (k & ~block) + (lower ? block : 0); });
+  }
+  for (int distance = part / 2; distance >= 1; distance /= 2) {
+    combine(distance,
+            [&](int k, bool lower) { return k % 2 * size + k / part * part + k % part / 2 + (lower ? part / 2 : 0); });
   }
   return rows;
 }

@@ -48,8 +48,8 @@ class CodeBuilder : public llvm::IRBuilder<> {
   /// Lanes `first`, `first + step`, ...; those outside the value are undefined.
   Value* pick(Value* value, int count, int first = 0, int step = 1);
   Value* concatenate(std::vector<Value*> vectors);
-  /// Rows become columns. There are as many rows as lanes.
-  std::vector<Value*> transpose(std::vector<Value*> rows);
+  /// Rows become columns in each square of this `side`. There are as many rows as lanes.
+  std::vector<Value*> transpose(std::vector<Value*> rows, int side);
   /// The first `count` of `lanes`.
   Lanes first_lanes(Value* count, int lanes);
   /// `value` with `other` in the inactive lanes.

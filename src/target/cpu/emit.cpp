@@ -45,6 +45,9 @@ class LoopEmitter {
   }
 
  private:
+  /// For each transposed access, one vector for each position along the blocked axis.
+  using Blocks = std::map<Ref, std::vector<Value*>>;
+
   [[nodiscard]] bool lanes_are_reduced() const {
     return plan_.vector_axis >= 0 && nest_.axes[plan_.vector_axis].role == Role::reduced;
   }
@@ -97,32 +100,25 @@ class LoopEmitter {
     }
   }
 
-  /// Where a transposed access keeps the vector for the current position in its block.
-  Value* staged(Ref ref) {
-    const auto block = blocks_.find(ref);
-    if (block == blocks_.end()) return nullptr;
-    return code_.element_address(block->second, nest_.code[ref].dtype,
-                                 code_.CreateMul(position_in_block_, code_.getInt64(plan_.lanes)));
-  }
-
   void emit_instruction(Ref ref) {
     const Instr& instr = nest_.code[ref];
     if (instr.kind == Instr::Kind::prefetch) {
       return emit_prefetch(code_, body_.address(ref).first, body_.lanes().active * byte_size(instr.dtype));
     }
-    Value* slot = staged(ref);
-    if (slot == nullptr && body_.lanes().count > 1 && walks_across_rows(nest_, plan_, ref))
+    const auto staged = column_.find(ref);
+    const bool is_staged = staged != column_.end();
+    if (!is_staged && body_.lanes().count > 1 && walks_across_rows(nest_, plan_, ref))
       prefetch_rest_of_rows(code_, body_.address(ref), body_.lanes());
-    if (!instr.is_store()) {
-      return slot == nullptr ? body_.evaluate(ref)
-                             : body_.set_value(ref, code_.load(instr.dtype, slot, Lanes::all(plan_.lanes)));
-    }
+    if (!instr.is_store()) return is_staged ? body_.set_value(ref, staged->second) : body_.evaluate(ref);
     Value* value = body_.value(instr.operands[0]);
     if (const auto total = totals_.find(ref); total != totals_.end()) {
       value = total->second.add(value, lanes_are_reduced() ? body_.lanes() : Lanes::all(body_.lanes().count));
     }
     if (instr.reduces()) return;
-    if (slot != nullptr) return code_.store(instr.dtype, value, slot, Lanes::all(plan_.lanes));
+    if (is_staged) {
+      staged->second = code_.spread(value, plan_.lanes);
+      return;
+    }
     if (streams_.contains(ref) && body_.lanes().is_full() && body_.lanes().count == plan_.lanes) {
       return code_.stream_if(streams_[ref], instr.dtype, code_.spread(value, plan_.lanes), body_.address(ref).first);
     }
@@ -153,7 +149,8 @@ class LoopEmitter {
     const Loop& loop = plan_.loops[depth];
     const Size& extent = nest_.axes[loop.axis].extent;
     if (loop.kind == Loop::Kind::vector) return emit_vector_loop(depth, extent);
-    if (loop.kind == Loop::Kind::within_block) return emit_block(depth, extent);
+    if (loop.kind == Loop::Kind::blocks) return emit_blocks(depth, body_.size(extent));
+    if (loop.kind == Loop::Kind::within_block) return emit_block(depth);
     const auto limit = std::ranges::find(nest_.code, Instr::Kind::limit, &Instr::kind);
     emit_steps(depth,
                nest_.axes[loop.axis].role == Role::ragged ? body_.value(limit->operands[0]) : body_.size(extent));
@@ -197,41 +194,70 @@ class LoopEmitter {
     body_.set_lanes({});
   }
 
-  void emit_block(int depth, const Size& extent) {
+  void emit_blocks(int depth, Value* end) {
+    Value* whole = code_.CreateAnd(end, -int64_t{plan_.lanes});
+    block_width_ = code_.getInt64(plan_.lanes);
+    emit_steps(depth, whole);
+    code_.loop(whole, end, plan_.lanes, [&](Value* start) {
+      block_width_ = code_.CreateSub(end, start);
+      enter(depth, start);
+    });
+  }
+
+  void emit_block(int depth) {
     Value* start = body_.value(plan_.blocked_axis);
-    Value* count = code_.getInt64(plan_.lanes);
-    if (!extent.is_static() || extent.constant() % plan_.lanes != 0)
-      count = lesser(code_.CreateSub(body_.size(extent), start), count);
-    const Lanes columns = code_.first_lanes(count, plan_.lanes);
-    const auto move_block = [&](auto move, Ref ref, Value* block) {
-      const auto as = [&](Lanes width) {
-        return [&, width] { move(code_, body_.address(ref), body_.lanes(), width, block); };
-      };
-      if (columns.mask == nullptr) return as(columns)();
-      // Masked moves are slow, and only the last block needs them.
-      code_.if_unlikely(code_.CreateICmpNE(count, code_.getInt64(plan_.lanes)), as(columns),
-                        as(Lanes::all(plan_.lanes)));
-    };
+    const Lanes columns = code_.first_lanes(block_width_, plan_.lanes);
+    Blocks blocks;
     for (const Ref ref : at_depth_.back()) {
       if (plan_.patterns[ref] != Pattern::transposed || body_.lanes().count == 1) continue;
-      const Instr& instr = nest_.code[ref];
-      blocks_[ref] = code_.variable(llvm::ArrayType::get(code_.memory_type_of(instr.dtype, plan_.lanes), plan_.lanes));
       if (walks_across_rows(nest_, plan_, ref)) prefetch_rest_of_rows(code_, body_.address(ref), body_.lanes());
-      if (!instr.is_store()) move_block(load_block, ref, blocks_[ref]);
+      blocks[ref] = nest_.code[ref].is_store() ? std::vector<Value*>(columns.active)
+                                               : load_block(code_, body_.address(ref), body_.lanes(), columns);
     }
-    const auto column = [&](Value* position) {
-      position_in_block_ = position;
-      enter(depth, code_.CreateAdd(start, position));
-    };
+    const auto run_column = [&](Value* position) { enter(depth, code_.CreateAdd(start, position)); };
     if (columns.mask == nullptr && columns.active * length(at_depth_.back()) <= unrolled_instructions) {
-      for (int k = 0; k < columns.active; ++k) column(code_.getInt64(k));
+      for (int k = 0; k < columns.active; ++k) {
+        for (const auto& [ref, vectors] : blocks) column_[ref] = vectors[k];
+        run_column(code_.getInt64(k));
+        for (auto& [ref, vectors] : blocks) vectors[k] = column_[ref];
+      }
     } else {
-      code_.loop(code_.getInt64(0), count, 1, column);
+      loop_over_columns(blocks, run_column);
     }
+    column_.clear();
     body_.set_value(plan_.blocked_axis, start);
-    for (const auto& [ref, block] : std::exchange(blocks_, {})) {
-      if (nest_.code[ref].is_store()) move_block(store_block, ref, block);
+    for (const auto& [ref, vectors] : blocks) {
+      if (nest_.code[ref].is_store()) store_block(code_, body_.address(ref), body_.lanes(), columns, vectors);
     }
+  }
+
+  /// A loop cannot index registers, so the blocks pass through the stack.
+  void loop_over_columns(Blocks& blocks, const std::function<void(Value*)>& run_column) {
+    std::map<Ref, Value*> arrays;
+    for (const auto& [ref, vectors] : blocks)
+      arrays[ref] =
+          code_.variable(llvm::ArrayType::get(code_.memory_type_of(nest_.code[ref].dtype, plan_.lanes), plan_.lanes));
+    const auto move = [&](Ref ref, Value* column, Value*& vector, bool saves) {
+      const DType dtype = nest_.code[ref].dtype;
+      Value* slot = code_.element_address(arrays[ref], dtype, code_.CreateMul(column, code_.getInt64(plan_.lanes)));
+      if (saves) return code_.store(dtype, vector, slot, Lanes::all(plan_.lanes));
+      vector = code_.load(dtype, slot, Lanes::all(plan_.lanes));
+    };
+    const auto move_blocks = [&](bool of_stores) {
+      for (auto& [ref, vectors] : blocks) {
+        if (nest_.code[ref].is_store() != of_stores) continue;
+        for (int k = 0; k < length(vectors); ++k) move(ref, code_.getInt64(k), vectors[k], !of_stores);
+      }
+    };
+    move_blocks(false);
+    code_.loop(code_.getInt64(0), block_width_, 1, [&](Value* position) {
+      for (const auto& [ref, vectors] : blocks) move(ref, position, column_[ref], false);
+      run_column(position);
+      for (auto& [ref, vector] : column_) {
+        if (nest_.code[ref].is_store()) move(ref, position, vector, true);
+      }
+    });
+    move_blocks(true);
   }
 
   CodeBuilder& code_;
@@ -243,9 +269,9 @@ class LoopEmitter {
   int flush_depth_ = -1;
   int64_t trips_per_flush_ = 1;
   std::map<Ref, Total> totals_;
-  std::map<Ref, Value*> blocks_;
+  std::map<Ref, Value*> column_;   ///< each transposed access's vector at this position in its block
   std::map<Ref, Value*> streams_;  ///< the condition for each store that may bypass the cache
-  Value* position_in_block_ = nullptr;
+  Value* block_width_ = nullptr;
 };
 
 void promote_variables(llvm::Function& function) {

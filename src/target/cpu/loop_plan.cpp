@@ -34,6 +34,7 @@ class Planner {
       }
     }
     if (best.vector_axis >= 0) choose_lanes(best);
+    best.in_pairs = best.lanes > machine_.lanes() && order_of_lanes_is_free(best);
     return best;
   }
 
@@ -149,6 +150,22 @@ class Planner {
     return total;
   }
 
+  /// Whether all vectors come from and go to bfloat16 in memory, through casts, or else end in one total.
+  [[nodiscard]] bool order_of_lanes_is_free(const LoopPlan& plan) const {
+    const auto is_brain_float = [&](Ref ref) { return nest_.code[ref].dtype == DType::bfloat16; };
+    return std::ranges::all_of(count_to(length(nest_.code)), [&](Ref ref) {
+      const Instr& instr = nest_.code[ref];
+      if (ref == plan.vector_axis || !varies_[ref][plan.vector_axis] || instr.kind == Instr::Kind::prefetch)
+        return true;
+      if (instr.reduces()) return role(plan.vector_axis) == Role::reduced && !is_brain_float(instr.operands[0]);
+      if (instr.kind == Instr::Kind::load || instr.assigns())
+        return is_brain_float(ref) && plan.patterns[ref] == Pattern::contiguous;
+      if (instr.kind != Instr::Kind::apply) return false;
+      return instr.op == Op::cast || instr.op == Op::narrow ||
+             (!is_brain_float(ref) && std::ranges::none_of(instr.operands, is_brain_float));
+    });
+  }
+
   void choose_lanes(LoopPlan& plan) const {
     const auto is_regular = [&](Ref ref) {
       const Instr& instr = nest_.code[ref];
@@ -169,7 +186,8 @@ class Planner {
       }
       const auto totals = std::ranges::count_if(nest_.code, &Instr::reduces);
       const auto steps = std::ranges::count(nest_.code, Op::fma, &Instr::op);
-      const bool waits = totals > 0 ? totals <= 2 && nest_.cost() <= 64 : steps >= 6 && nest_.cost() <= 64;
+      const bool waits =
+          (totals > 0 && totals <= 3 && nest_.cost() <= 64) || (totals <= 1 && steps >= 6 && nest_.cost() <= 256);
       // A row of totals that spans the whole axis reads each index and each source row once.
       const bool row_of_totals = totals == 1 && role(plan.vector_axis) == Role::parallel && nest_.cost() <= 32;
       const int vectors = row_of_totals ? 8 : (waits ? 4 : 2);
@@ -201,7 +219,8 @@ bool LoopPlan::streams(const Nest& nest, Ref ref) const {
 }
 
 std::string LoopPlan::text() const {
-  std::string result = fmt::format("lanes {}/{}, block {}x{}:", lanes, tail_lanes, rows, vectors);
+  std::string result =
+      fmt::format("lanes {}/{}{}, block {}x{}:", lanes, tail_lanes, in_pairs ? " in pairs" : "", rows, vectors);
   for (const auto& [axis, kind] : loops) result += fmt::format(" {}{}", "svbwr"[static_cast<int>(kind)], axis);
   return result;
 }

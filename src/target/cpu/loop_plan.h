@@ -38,6 +38,9 @@ struct LoopPlan {
   int lanes = 1;                  ///< several hardware vectors where that hides latency
   int tail_lanes = 1;             ///< for what a run-time extent leaves over: a masked vector, or 1
   std::vector<Pattern> patterns;  ///< for each instruction that touches memory
+  /// Whole vectors hold their even elements first and then their odd ones, except in bfloat16. A 32-bit word has one of
+  /// each, so conversions move nothing between lanes.
+  bool in_pairs = false;
   /// A product keeps a block of `rows` by `vectors` totals in registers. Other nests have no rows.
   int rows = 0;
   int vectors = 1;

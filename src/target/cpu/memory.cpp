@@ -18,10 +18,6 @@ std::optional<int> short_stride(const Address& address) {
   return static_cast<int>(stride->getZExtValue());
 }
 
-Value* column_address(CodeBuilder& code, const Address& address, const Lanes& lanes, Value* block, int column) {
-  return code.element_address(block, address.dtype, code.getInt64(static_cast<int64_t>(column) * lanes.count));
-}
-
 /// Whether the lanes' rows follow each other in memory, so that the block is one run.
 bool is_dense(const Address& address, const Lanes& columns) {
   return columns.mask == nullptr && short_stride(address) == columns.active;
@@ -71,28 +67,33 @@ void emit_store(CodeBuilder& code, const Address& address, const Lanes& lanes, V
   for (int k = 0; k < lanes.active; ++k) write(lane_address(code, address, k), {}, code.lane(value, k));
 }
 
-void load_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns, Value* block) {
-  std::vector<Value*> vectors;
+std::vector<Value*> load_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns) {
+  const DType dtype = address.dtype;
   if (is_dense(address, columns)) {
-    Value* run = code.load(address.dtype, address.first, {lanes.count * columns.active, lanes.active * columns.active});
-    vectors = transformed(count_to(columns.active),
-                          [&](int column) { return code.pick(run, lanes.count, column, columns.active); });
-  } else {
-    vectors = code.transpose(transformed(count_to(lanes.count), [&](int k) {
-      return k < lanes.active ? code.load(address.dtype, lane_address(code, address, k), columns)
-                              : code.constant(0.0, address.dtype, lanes.count);
-    }));
+    Value* run = code.load(dtype, address.first, {lanes.count * columns.active, lanes.active * columns.active});
+    return transformed(count_to(columns.active),
+                       [&](int column) { return code.pick(run, lanes.count, column, columns.active); });
   }
-  for (int column = 0; column < columns.active; ++column) {
-    code.store(address.dtype, vectors[column], column_address(code, address, lanes, block, column),
-               Lanes::all(lanes.count));
-  }
+  const auto part_of_row = [&](int row, int first, const Lanes& part) {
+    if (row >= lanes.active || part.active <= 0) return code.constant(0.0, dtype, part.count);
+    return code.load(dtype, code.element_address(lane_address(code, address, row), dtype, code.getInt64(first)), part);
+  };
+  // Loading half rows swaps the two off-diagonal quarters, which would otherwise take the slowest shuffles.
+  const int half = lanes.count / 2;
+  const bool by_halves = columns.mask == nullptr && half * byte_size(dtype) >= 16;
+  const auto rows = transformed(count_to(lanes.count), [&](int k) {
+    if (!by_halves) return part_of_row(k, 0, columns);
+    const int first = k / half * half;
+    const Lanes part{half, std::min(columns.active - first, half)};
+    return code.concatenate({part_of_row(k % half, first, part), part_of_row(k % half + half, first, part)});
+  });
+  std::vector<Value*> vectors = code.transpose(rows, by_halves ? half : lanes.count);
+  vectors.resize(columns.active);
+  return vectors;
 }
 
-void store_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns, Value* block) {
-  std::vector<Value*> vectors = transformed(count_to(columns.active), [&](int column) {
-    return code.load(address.dtype, column_address(code, address, lanes, block, column), Lanes::all(lanes.count));
-  });
+void store_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns,
+                 std::vector<Value*> vectors) {
   if (is_dense(address, columns)) {
     const int count = lanes.active * columns.active;
     const auto interleaved =
@@ -101,7 +102,7 @@ void store_block(CodeBuilder& code, const Address& address, const Lanes& lanes, 
                       Lanes::all(count));
   }
   vectors.resize(lanes.count, llvm::PoisonValue::get(vectors[0]->getType()));
-  const std::vector<Value*> rows = code.transpose(vectors);
+  const std::vector<Value*> rows = code.transpose(vectors, lanes.count);
   for (int k = 0; k < lanes.active; ++k) code.store(address.dtype, rows[k], lane_address(code, address, k), columns);
 }
 

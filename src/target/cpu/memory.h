@@ -22,8 +22,10 @@ struct Address {
 void emit_store(CodeBuilder& code, const Address& address, const Lanes& lanes, Value* value,
                 std::optional<Op> combiner);
 
-/// Moves `columns` consecutive elements of each lane to or from `block`, an array that has one vector for each column.
-void load_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns, Value* block);
-void store_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns, Value* block);
+/// Moves `columns` consecutive elements of each lane to or from one vector for each column.
+[[nodiscard]] std::vector<Value*> load_block(CodeBuilder& code, const Address& address, const Lanes& lanes,
+                                             const Lanes& columns);
+void store_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns,
+                 std::vector<Value*> vectors);
 
 }  // namespace axfuse::cpu

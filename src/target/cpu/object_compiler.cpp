@@ -1,15 +1,52 @@
 #include "target/cpu/object_compiler.h"
 
-#include <llvm/ExecutionEngine/Orc/CompileUtils.h>
+#include <llvm/ADT/SmallString.h>
+#include <llvm/CodeGen/Passes.h>
 #include <llvm/ExecutionEngine/Orc/JITTargetMachineBuilder.h>
+#include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/IR/Verifier.h>
+#include <llvm/Pass.h>
 #include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Target/TargetMachine.h>
 
 #include "target/cpu/emit.h"
 #include "target/cpu/llvm_error.h"
 
 namespace axfuse::cpu {
+
+namespace {
+
+/// Past this many dependent steps, the processor no longer sees from one vector's to the next one's.
+constexpr int long_chain = 28;
+
+int longest_chain(const Nest& nest) {
+  std::vector<int> lengths;
+  const std::vector<AxisSet> varies = dependences(nest);
+  for (const Instr& instr : nest.code) {
+    int before = 0;
+    for (const Ref operand : instr.operands)
+      before = std::max(before, varies[operand] == varies[lengths.size()] ? lengths[operand] : 0);
+    lengths.push_back(before + (cost(instr) > 0 ? 1 : 0));
+  }
+  return std::ranges::max(lengths);
+}
+
+/// LLVM's scheduler saves registers by finishing one vector before it starts the next. Without it they take turns.
+class Passes final : public llvm::legacy::PassManager {
+ public:
+  explicit Passes(bool reorders) : reorders_(reorders) {}
+
+  void add(llvm::Pass* pass) override {
+    std::unique_ptr<llvm::Pass> owned(pass);
+    if (reorders_ || pass->getPassID() != &llvm::MachineSchedulerID) PassManager::add(owned.release());
+  }
+
+ private:
+  bool reorders_;
+};
+
+}  // namespace
 
 ObjectCompiler::ObjectCompiler(const Machine& machine) : machine_(machine) {
   llvm::orc::JITTargetMachineBuilder builder{llvm::Triple(machine.triple)};
@@ -32,7 +69,15 @@ std::string ObjectCompiler::compile(const std::string& name, const Nest& nest, c
   std::string problems;
   llvm::raw_string_ostream stream(problems);
   if (llvm::verifyModule(module, &stream)) fail("invalid code: {}\nfor {}\n{}", problems, plan.text(), text(nest));
-  return expect(llvm::orc::SimpleCompiler(*target_)(module))->getBuffer().str();
+  llvm::SmallString<0> object;
+  llvm::raw_svector_ostream output(object);
+  {
+    Passes passes(longest_chain(nest) < long_chain);
+    if (target_->addPassesToEmitFile(passes, output, nullptr, llvm::CodeGenFileType::ObjectFile))
+      fail("LLVM cannot write objects for {}", machine_.triple);
+    passes.run(module);
+  }
+  return object.str().str();
 }
 
 }  // namespace axfuse::cpu

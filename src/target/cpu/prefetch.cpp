@@ -15,6 +15,8 @@ constexpr int64_t lines_in_flight = 64;
 
 constexpr int64_t followed_streams = 12;
 constexpr int64_t row_lookahead = 512;
+/// A transpose has many more rows in flight.
+constexpr int64_t block_lookahead = 128;
 
 /// The bytes that the loops from `depth` in read in a row at an access, or 0 if it is no indexed access of this depth.
 int64_t row_bytes(const Nest& nest, const LoopPlan& plan, const Body& body, const Instr& instr, int depth) {
@@ -106,7 +108,7 @@ void prefetch_rest_of_rows(CodeBuilder& code, const Address& address, const Lane
   for (int row = 0; row < (address.pattern == Pattern::transposed ? lanes.active : 1); ++row) {
     Value* start =
         code.element_address(address.first, address.dtype, code.CreateMul(address.stride, code.getInt64(row)));
-    emit_prefetch(code, start, bytes, row_lookahead);
+    emit_prefetch(code, start, bytes, address.pattern == Pattern::transposed ? block_lookahead : row_lookahead);
   }
 }
 
