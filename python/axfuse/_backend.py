@@ -11,7 +11,7 @@ from axfuse._graph import CompiledGraph, compile_graph
 from axfuse._native import Executable
 from axfuse._report import Report
 from axfuse._targets import Options
-from axfuse._torch_private import frames, tracing
+from axfuse._torch_private import eager, frames, tracing, training
 
 
 def backend(
@@ -30,26 +30,32 @@ def compile_dynamo_graph(
     module: GraphModule, example_inputs: Sequence[Any], options: Mapping[str, Any], report: Report
 ) -> Callable[..., Any]:
     chosen = Options.parse(options)
-    direct: list[Executable] = []
+    records, casts = torch.is_grad_enabled(), eager.is_autocast_active()
+    executables: list[Executable] = []
+    entries: list[Callable[[], Callable[..., Any] | None]] = []
 
     def compile_aten(graph: GraphModule, options: Options) -> CompiledGraph:
         compiled = compile_graph(graph, options)
         report.extend(compiled.report)
+        executables.append(compiled.executable)
         return compiled
 
     def compile_training(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
+        if not executables and records and not tracing.needs_runtime_wrapper(graph, example_inputs):
+            entries.append(lambda: training.entry_for(executables))
         return compile_aten(graph, chosen.for_training()).executable
 
     def compile_inference(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
         compiled = compile_aten(graph, chosen)
         # PyTorch's operators need the wrapper to switch autograd and autocast off; kernels ignore both.
-        if not compiled.report.fallbacks and not tracing.needs_runtime_wrapper(graph, example_inputs):
-            direct.append(compiled.executable)
+        needs_switching = compiled.report.fallbacks and (records or casts)
+        if not needs_switching and not tracing.needs_runtime_wrapper(graph, example_inputs):
+            entries.append(lambda: frames.inference_entry(compiled.executable))
         return compiled.executable
 
-    training = torch.is_grad_enabled() and any(getattr(given, "requires_grad", False) for given in example_inputs)
+    trains = records and any(getattr(given, "requires_grad", False) for given in example_inputs)
     wrapped = tracing.trace_through_autograd(
-        module, example_inputs, compile_training, compile_inference, decompositions(training)
+        module, example_inputs, compile_training, compile_inference, decompositions(trains)
     )
     frames.omit_profiler_range()
-    return frames.direct_entry(direct[0]) if direct else wrapped
+    return (entries[0]() if entries else None) or wrapped

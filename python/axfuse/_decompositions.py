@@ -12,6 +12,8 @@ from axfuse._torch_private import tracing
 
 aten = torch.ops.aten
 
+_SUM, _MEAN = 0, 1
+
 
 def _dropout(x: torch.Tensor, probability: float, train: bool | None) -> Any:
     """Draws the mask as eager mode does, so that a seed gives the same values, and leaves the arithmetic to fuse."""
@@ -43,9 +45,31 @@ def _group_norm(x: torch.Tensor, *rest: Any) -> Any:
     return y.contiguous(memory_format=layout), mean, inverse_std
 
 
+def _bag_gradient(grad: torch.Tensor, indices: torch.Tensor, offsets: torch.Tensor, *rest: Any) -> Any:
+    """From the offsets alone, so that the forward need not keep PyTorch's record of the bags."""
+    rows, scales, mode, sparse, weights, padding = (*rest[3:], -1)[:6]
+    if not grad.is_cpu or grad.itemsize < 4 or scales or sparse or mode not in (_SUM, _MEAN):
+        return NotImplemented
+    count, bags = indices.size(0), grad.size(0)
+    if statically_known_true(bags == 0) or statically_known_true(count == 0):
+        return NotImplemented
+    starts = offsets[1:bags].long()
+    bag = starts.new_zeros(count + 1).index_add(0, starts, torch.ones_like(starts)).cumsum(0)[:count]
+    if mode == _MEAN:
+        sizes = bag.new_zeros(bags).index_add(0, bag, (indices != padding).long())
+        grad = grad * sizes.clamp(min=1).to(grad.dtype).reciprocal()[:, None]
+    terms = grad.index_select(0, bag)
+    if weights is not None:
+        terms = terms * weights[:, None]
+    if mode == _SUM and grad.dtype is torch.float32 and offsets.size(0) > bags:
+        # Of PyTorch's forward kernels, only this one stops at a closing offset that is short of the indices.
+        terms = torch.where(torch.arange(count, device=grad.device)[:, None] < offsets[bags], terms, 0)
+    return aten.embedding_dense_backward(terms, indices, rows, padding, False)
+
+
 @functools.cache
 def decompositions(training: bool) -> dict[Any, Callable[..., Any]]:
     rearranging = [aten.rot90, aten.block_diag, aten.im2col, aten.mvlgamma]
     table = tracing.get_decompositions([*rearranging, *tracing.DECOMPOSED])
     table |= {aten.native_dropout.default: _dropout, aten.native_group_norm.default: _group_norm}
-    return table | {tracing.LOG_SOFTMAX: _log_softmax} if training else table
+    return table | {tracing.LOG_SOFTMAX: _log_softmax, tracing.BAG_GRADIENT: _bag_gradient} if training else table

@@ -20,7 +20,7 @@ from axfuse._recycling import shared_recycler
 from axfuse._report import Fallback, Report
 from axfuse._sizes import Sizes, UnknownSizeError
 from axfuse._targets import Options, target_for
-from axfuse._torch_private import eager, tracing
+from axfuse._torch_private import eager, masks, tracing
 from axfuse._values import Values
 from axfuse._versions import likely_versions
 
@@ -33,6 +33,7 @@ _FAST_BINDINGS: dict[Any, Callable[..., Any]] = {
     aten.addmm.default: torch.addmm,
     aten.baddbmm.default: torch.baddbmm,
     aten.convolution.default: torch.convolution,
+    aten.bernoulli.p: masks.bernoulli,
 }
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 
@@ -52,6 +53,8 @@ def compile_graph(module: GraphModule, options: Options) -> CompiledGraph:
 
 
 class Walker:
+    _IS_GUARDED = True
+
     def __init__(
         self, module: GraphModule, options: Options, substitutions: Mapping[Any, Any], builder: type[Builder] = Builder
     ) -> None:
@@ -59,7 +62,7 @@ class Walker:
         self._options = options
         target = target_for(module.graph, options)
         self._builder = builder(target.compiler, options.products)
-        self._values = Values(target, self._builder, Sizes(self._builder, substitutions))
+        self._values = Values(target, self._builder, Sizes(self._builder, substitutions, self._IS_GUARDED))
         self._operators = Operators(self._builder, self._values, module.graph)
         self._environment: dict[FxNode, Any] = {}
         self._branches = Report()

@@ -22,15 +22,15 @@ class UnknownSizeError(Exception):
 
 
 class Sizes:
-    def __init__(self, builder: Builder, substitutions: Mapping[sympy.Symbol, sympy.Expr]) -> None:
+    def __init__(self, builder: Builder, substitutions: Mapping[sympy.Symbol, sympy.Expr], is_guarded: bool) -> None:
+        """`is_guarded` says that something else enforces the ranges and relations that tracing found."""
         self._builder = builder
+        self._is_guarded = is_guarded
         self._substitutions = substitutions
         self._known: dict[sympy.Expr, Size] = {}
         self._of_tensors: set[sympy.Symbol] = set()
         self._tensor_sizes: set[sympy.Expr] = set()
         self.symbol_count = 0
-        self.trusts_bounds = True
-        """Whether something else enforces the ranges and relations that tracing found, as Dynamo's guards do."""
 
     def of(self, size: Dimension) -> int | Size:
         if isinstance(size, int):
@@ -84,12 +84,12 @@ class Sizes:
                 traced, low, high = tracing.describe_expression(size, expression)
                 if traced is None:
                     traced = high if high is not None and high < 1 << 31 else max(_UNKNOWN_SIZE_HINT, low or 0)
-                low = low if self.trusts_bounds else (0 if of_tensor else None)
+                low = low if self._is_guarded else (0 if of_tensor else None)
                 self._known[expression] = self._builder.symbol(
                     max(-1 << 40, min(traced, 1 << 40)), low and min(low, 1 << 40)
                 )
                 self.symbol_count += 1
-                if not self.trusts_bounds:
+                if not self._is_guarded:
                     self._solve(expression)
 
     def _solve(self, expression: sympy.Expr) -> None:

@@ -10,7 +10,7 @@
 namespace axfuse {
 
 Builder::Builder(Compiler compiler, ProductPolicy::Use products) : compiler_(std::move(compiler)) {
-  graph_.on_gpu = compiler_.torch->on_gpu();
+  graph_.on_gpu = compiler_.torch->device().type() == kDLCUDA;
   if (const auto* jit = std::get_if<cpu::Jit>(&compiler_.target)) graph_.products = jit->machine().products(products);
   if (std::holds_alternative<ascend::Npu>(compiler_.target)) {
     graph_.widest_float = DType::float32;

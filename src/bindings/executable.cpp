@@ -14,9 +14,11 @@ PythonCall PythonCall::of(nb::object function, const nb::tuple& arguments, const
 
 class Executable::Run final : public TorchHost {
  public:
-  Run(const Executable& executable, std::span<PyObject* const> inputs)
+  /// `may_be_lazy` is false if guards have looked at every tensor that the program receives.
+  Run(const Executable& executable, std::span<PyObject* const> inputs, bool may_be_lazy)
       : TorchHost(*executable.torch_, executable.program_.object_count, executable.recycler_, executable.notes_),
-        executable_(executable) {
+        executable_(executable),
+        may_be_lazy_(may_be_lazy) {
     const std::vector<NodeId>& slots = executable.program_.inputs;
     if (inputs.size() != slots.size()) {
       throw nb::type_error(fmt::format("expected {} inputs and got {}", slots.size(), inputs.size()).c_str());
@@ -25,13 +27,29 @@ class Executable::Run final : public TorchHost {
   }
 
   nb::object finish() {
-    const auto device = executable_.torch_->enter_device();
+    const auto device = executable_.torch_->device().enter();
     executable_.program_.run(*this, *workspace);
     for (const auto& [stand_in, given] : stand_ins_) {
       given.attr("copy_")(stand_in);
       std::ranges::replace(objects, stand_in.ptr(), given, &nb::object::ptr);
     }
     return executable_.result_.fill(objects, executable_.program_.outputs, (*workspace).symbols);
+  }
+
+  TensorView tensor(NodeId object) override {
+    TensorView view = TorchHost::tensor(object);
+    // A gradient may come with its negation pending. A view without memory makes the program take a plain copy.
+    if (may_be_lazy_ && executable_.torch_->is_lazy(objects[object])) view.data = nullptr;
+    return view;
+  }
+
+  void* allocate(NodeId object, DType dtype, std::span<const int64_t> sizes,
+                 std::span<const int64_t> strides) override {
+    const nb::object& arguments = executable_.allocations_[object];
+    if (!arguments) return TorchHost::allocate(object, dtype, sizes, strides);
+    objects[object] =
+        checked(PyObject_Call(executable_.torch_->device().empty_strided.ptr(), arguments.ptr(), nullptr));
+    return TorchHost::tensor(object).data;
   }
 
   void* conform_written(NodeId object, DType dtype, std::span<const int64_t> strides) override {
@@ -50,8 +68,28 @@ class Executable::Run final : public TorchHost {
 
  private:
   const Executable& executable_;
+  bool may_be_lazy_;
   std::vector<std::pair<nb::object, nb::object>> stand_ins_;  ///< each with the input that it stands for
 };
+
+Executable::Executable(std::shared_ptr<const TorchApi> torch, Compiled compiled, std::vector<PythonCall> calls,
+                       ValuePattern result, nb::object recycler)
+    : torch_(std::move(torch)),
+      program_(std::move(compiled.program)),
+      notes_(std::move(compiled.explanation.kernels)),
+      calls_(std::move(calls)),
+      result_(std::move(result)),
+      recycler_(std::move(recycler)),
+      allocations_(program_.object_count) {
+  const auto is_static = [](const Shape& shape) { return std::ranges::all_of(shape, &Size::is_static); };
+  const auto numbers = [](const Shape& shape) { return transformed(shape, std::mem_fn(&Size::constant)); };
+  for (const Program::Step& step : program_.steps) {
+    const auto* tensor = std::get_if<Program::AllocateTensor>(&step);
+    if (tensor == nullptr || !is_static(tensor->shape) || !is_static(tensor->strides)) continue;
+    allocations_[tensor->object] =
+        torch_->arguments_for_empty(tensor->dtype, numbers(tensor->shape), numbers(tensor->strides));
+  }
+}
 
 const Executable& Executable::version_for(nb::handle inputs) const {
   const auto holds = [&](const std::pair<size_t, int64_t>& fixed) {
@@ -65,7 +103,7 @@ const Executable& Executable::version_for(nb::handle inputs) const {
 }
 
 nb::object Executable::run_boxed(const nb::list& inputs) const {
-  Run run(version_for(inputs), items_of(inputs));
+  Run run(version_for(inputs), items_of(inputs), true);
   nb::list(inputs).clear();
   return run.finish();
 }
@@ -84,7 +122,7 @@ nb::object Executable::run_untraced(nb::handle set_tracer, const nb::args& input
 }
 
 nb::object Executable::run_on(std::span<PyObject* const> inputs) const {
-  Run run(*this, inputs);
+  Run run(*this, inputs, !calls_.empty());
   if (!program_.written_inputs.empty()) {
     nb::list written;
     for (const int position : program_.written_inputs) written.append(nb::handle(inputs[position]));

@@ -23,13 +23,7 @@ struct PythonCall {
 class Executable {
  public:
   Executable(std::shared_ptr<const TorchApi> torch, Compiled compiled, std::vector<PythonCall> calls,
-             ValuePattern result, nb::object recycler)
-      : torch_(std::move(torch)),
-        program_(std::move(compiled.program)),
-        notes_(std::move(compiled.explanation.kernels)),
-        calls_(std::move(calls)),
-        result_(std::move(result)),
-        recycler_(std::move(recycler)) {}
+             ValuePattern result, nb::object recycler);
 
   /// Makes calls go to `faster` whenever the integer inputs at these positions have these values. The latest wins.
   void prefer(Executable faster, std::vector<std::pair<size_t, int64_t>> integers) {
@@ -60,6 +54,7 @@ class Executable {
   std::vector<PythonCall> calls_;
   ValuePattern result_;
   nb::object recycler_;
+  std::vector<nb::object> allocations_;  ///< by object: `arguments_for_empty`, where they never change
   std::vector<Version> versions_;
 };
 

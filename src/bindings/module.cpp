@@ -1,4 +1,5 @@
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/optional.h>
@@ -13,6 +14,7 @@
 #include "bindings/exported.h"
 #include "bindings/kernel_log.h"
 #include "ir/support.h"
+#include "runtime/twister.h"
 #include "target/ascend/emit.h"
 
 namespace axfuse {
@@ -70,7 +72,7 @@ void bind_compiler(nb::module_& module) {
       .def_static(
           "for_cpu",
           [](nb::handle hooks, int vector_bytes, const std::filesystem::path& cache) {
-            return Compiler{std::make_shared<TorchApi>(hooks, std::nullopt),
+            return Compiler{std::make_shared<TorchApi>(hooks, cpu_device(hooks)),
                             cpu::Jit(cpu::Machine::host(vector_bytes), ObjectCache(cache))};
           },
           "hooks"_a, "vector_bytes"_a, "cache"_a)
@@ -78,7 +80,7 @@ void bind_compiler(nb::module_& module) {
           "for_cuda",
           [](nb::handle hooks, std::optional<int> device, std::string driver, std::string nvrtc, int architecture,
              bool ordered, const std::filesystem::path& cache) {
-            return Compiler{std::make_shared<TorchApi>(hooks, device),
+            return Compiler{std::make_shared<TorchApi>(hooks, device ? cuda_device(hooks, *device) : cpu_device(hooks)),
                             cuda::Gpu({std::move(driver), std::move(nvrtc), device.value_or(0), architecture, ordered},
                                       ObjectCache(cache))};
           },
@@ -92,7 +94,7 @@ void bind_compiler(nb::module_& module) {
               const nb::bytes library = build(source);
               return std::string(library.c_str(), library.size());
             };
-            return Compiler{std::make_shared<TorchApi>(hooks, std::nullopt, npu),
+            return Compiler{std::make_shared<TorchApi>(hooks, npu.is_none() ? cpu_device(hooks) : npu_device(npu)),
                             ascend::Npu({build_bytes, std::move(toolchain), blocks, ordered}, ObjectCache(cache))};
           },
           "hooks"_a, "npu"_a.none(), "build"_a, "toolchain"_a, "blocks"_a, "ordered"_a, "cache"_a)
@@ -132,6 +134,22 @@ void bind_compiler(nb::module_& module) {
   module.def("ascend_prelude", &ascend::prelude);
 }
 
+void bind_random(nb::module_& module) {
+  using Words = nb::ndarray<uint64_t, nb::shape<Twister::size>, nb::c_contig, nb::device::cpu>;
+  module.def(
+      "draw_mask",
+      [](const Words& words, int used, const nb::ndarray<bool, nb::c_contig, nb::device::cpu>& mask,
+         double probability) {
+        const nb::gil_scoped_release unlocked;
+        Twister twister{.used = used};
+        std::copy_n(words.data(), Twister::size, twister.words.begin());
+        twister.draw({reinterpret_cast<uint8_t*>(mask.data()), mask.size()}, probability);
+        std::ranges::copy(twister.words, words.data());
+        return twister.used;
+      },
+      "words"_a.noconvert(), "used"_a, "mask"_a.noconvert(), "probability"_a);
+}
+
 }  // namespace
 }  // namespace axfuse
 
@@ -142,6 +160,7 @@ NB_MODULE(_native, module) {
   axfuse::bind_sizes(module);
   axfuse::bind_explanation(module);
   axfuse::bind_compiler(module);
+  axfuse::bind_random(module);
   axfuse::bind_kernel_log(module);
   axfuse::bind_exported_programs(module);
   axfuse::bind_eager_operators(module);

@@ -37,18 +37,10 @@ nb::object tuple_of(std::span<const int64_t> numbers) {
   return tuple;
 }
 
-int32_t leave_npu(void* entered) {
-  const nb::object stack = nb::steal(static_cast<PyObject*>(entered));
-  if (!nb::steal(PyObject_CallMethod(stack.ptr(), "close", nullptr))) PyErr_WriteUnraisable(stack.ptr());
-  return 0;
-}
-
 }  // namespace
 
-TorchApi::TorchApi(nb::handle hooks, std::optional<int> gpu, nb::handle npu)
-    : gpu_(gpu),
-      npu_(npu.is_none() ? nb::object() : nb::borrow(npu)),
-      empty_strided_((npu_ ? npu : hooks).attr(gpu ? "empty_strided_cuda" : "empty_strided")),
+TorchApi::TorchApi(nb::handle hooks, std::unique_ptr<TorchDevice> device)
+    : device_(std::move(device)),
       conformed_(hooks.attr("conformed")),
       may_overlap_(hooks.attr("may_overlap")),
       increment_versions_(hooks.attr("increment_versions")),
@@ -69,31 +61,11 @@ TorchApi::TorchApi(nb::handle hooks, std::optional<int> gpu, nb::handle npu)
   library.find(get_num_threads_, "torch_get_num_threads");
   library.find(record_function_start_, "aoti_record_function_start");
   library.find(record_function_end_, "aoti_record_function_end");
-  if (gpu) {
-    const SharedLibrary cuda("libtorch_cuda.so", RTLD_NOLOAD);
-    cuda.find(create_guard_, "aoti_torch_create_cuda_guard");
-    cuda.find(delete_guard_, "aoti_torch_delete_cuda_guard");
-    cuda.find(current_stream_, "aoti_torch_get_current_cuda_stream");
-  }
 
   exchange_ = static_cast<const ExchangeApi*>(
       PyCapsule_GetPointer(nb::getattr(tensor_type_, "__dlpack_c_exchange_api__").ptr(), "dlpack_exchange_api"));
   if (exchange_ == nullptr) throw nb::python_error();
   if (exchange_->major != 1) throw nb::import_error("this PyTorch speaks a DLPack version that axfuse does not");
-}
-
-std::unique_ptr<void, int32_t (*)(void*)> TorchApi::enter_device() const {
-  if (npu_) return {npu_.attr("entered")().release().ptr(), leave_npu};
-  void* guard = nullptr;
-  if (gpu_ && create_guard_(*gpu_, &guard) != 0) throw std::runtime_error("PyTorch cannot select the CUDA device");
-  return {guard, delete_guard_};
-}
-
-void* TorchApi::current_stream() const {
-  if (npu_) return PyLong_AsVoidPtr(npu_.attr("stream")().ptr());
-  void* stream = nullptr;
-  if (gpu_ && current_stream_(*gpu_, &stream) != 0) throw std::runtime_error("PyTorch has no current CUDA stream");
-  return stream;
 }
 
 std::optional<DType> TorchApi::dtype_of(nb::handle torch_dtype) const {
@@ -109,12 +81,6 @@ TensorView TorchApi::view(nb::handle tensor) const {
   throw nb::type_error("a tensor has another device, type or layout than it was traced with");
 }
 
-bool TorchApi::is_on_device(const DLTensor& tensor) const {
-  const auto [type, index] = tensor.device;
-  if (npu_) return type == kDLExtDev && index == nb::cast<int>(npu_.attr("index"));
-  return gpu_ ? type == kDLCUDA && index == *gpu_ : axfuse::is_on_cpu(tensor);
-}
-
 std::optional<TensorView> TorchApi::try_view(nb::handle tensor) const {
   DLTensor view{};
   if (exchange_->view_of(tensor.ptr(), &view) != 0) {
@@ -122,9 +88,9 @@ std::optional<TensorView> TorchApi::try_view(nb::handle tensor) const {
     return std::nullopt;
   }
   const std::optional<DType> dtype = dtype_from(view.dtype);
-  if (!dtype || !is_on_device(view)) return std::nullopt;
+  if (!dtype || !device_->holds(view)) return std::nullopt;
   // A view without memory makes the program take a plain copy.
-  if (npu_ && !nb::cast<bool>(npu_.attr("is_strided")(tensor))) view.data = nullptr, view.byte_offset = 0;
+  if (!device_->is_strided(tensor)) view.data = nullptr, view.byte_offset = 0;
   const auto rank = static_cast<size_t>(view.ndim);
   return TensorView{
       static_cast<std::byte*>(view.data) + view.byte_offset, *dtype, {view.shape, rank}, {view.strides, rank}};
@@ -134,12 +100,21 @@ bool TorchApi::is_lazy(nb::handle tensor) const { return any_holds(laziness_test
 bool TorchApi::is_intercepted() const { return any_holds(interceptors_); }
 bool TorchApi::is_observed() const { return any_holds(observers_); }
 
+bool TorchApi::recycles(DType dtype, int64_t elements) const {
+  return elements >= recycled_bytes / byte_size(dtype) && device_->type() == kDLCPU;
+}
+
+nb::object TorchApi::arguments_for_empty(DType dtype, std::span<const int64_t> sizes,
+                                         std::span<const int64_t> strides) const {
+  if (recycles(dtype, TensorView{nullptr, dtype, sizes, strides}.span())) return {};
+  return nb::make_tuple(tuple_of(sizes), tuple_of(strides), torch_dtype(dtype));
+}
+
 nb::object TorchApi::empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides,
                            nb::handle recycler) const {
   const int64_t elements = TensorView{nullptr, dtype, sizes, strides}.span();
   const nb::handle type = torch_dtype(dtype);
-  if (gpu_ || npu_ || elements < recycled_bytes / byte_size(dtype))
-    return empty_strided_(tuple_of(sizes), tuple_of(strides), type);
+  if (!recycles(dtype, elements)) return device_->empty_strided(tuple_of(sizes), tuple_of(strides), type);
   nb::object tensor = recycler(tuple_of(sizes), tuple_of(strides), type, elements);
   advise_huge_pages(view(tensor).data, elements * byte_size(dtype));
   return tensor;

@@ -7,11 +7,10 @@
 #include <memory>
 #include <vector>
 
+#include "bindings/device.h"
 #include "runtime/host.h"
 
 namespace axfuse {
-
-namespace nb = nanobind;
 
 /// Takes over the result of a Python C function, or throws its exception.
 inline nb::object checked(PyObject* result) {
@@ -28,14 +27,10 @@ inline std::span<PyObject*> items_of(nb::handle sequence) {
 /// The entry points into PyTorch, found at run time so that one build serves many of its versions.
 class TorchApi {
  public:
-  /// `hooks` is the package's module `_hooks`. Tensors are on the CUDA device `gpu`, on the device `npu`, which
-  /// is an `_ascend.Npu`, or on the CPU.
-  TorchApi(nb::handle hooks, std::optional<int> gpu, nb::handle npu = nb::none());
+  /// `hooks` is the package's module `_hooks`.
+  TorchApi(nb::handle hooks, std::unique_ptr<TorchDevice> device);
 
-  [[nodiscard]] bool on_gpu() const { return gpu_.has_value(); }
-  /// Makes the device PyTorch's current one for as long as the result lives.
-  [[nodiscard]] std::unique_ptr<void, int32_t (*)(void*)> enter_device() const;
-  [[nodiscard]] void* current_stream() const;
+  [[nodiscard]] const TorchDevice& device() const { return *device_; }
 
   [[nodiscard]] nb::handle torch_dtype(DType dtype) const { return dtypes_[static_cast<int>(dtype)]; }
   [[nodiscard]] std::optional<DType> dtype_of(nb::handle torch_dtype) const;
@@ -58,6 +53,9 @@ class TorchApi {
   [[nodiscard]] bool is_observed() const;
   [[nodiscard]] nb::object empty(DType dtype, std::span<const int64_t> sizes, std::span<const int64_t> strides,
                                  nb::handle recycler) const;
+  /// What to call the device's `empty_strided` with, or null for a tensor that should come from `empty`.
+  [[nodiscard]] nb::object arguments_for_empty(DType dtype, std::span<const int64_t> sizes,
+                                               std::span<const int64_t> strides) const;
   [[nodiscard]] nb::object conformed(nb::handle tensor, DType dtype, std::span<const int64_t> strides) const;
   [[nodiscard]] bool may_overlap(nb::handle a, nb::handle b) const { return nb::cast<bool>(may_overlap_(a, b)); }
   void increment_versions(nb::handle tensors) const { increment_versions_(tensors); }
@@ -70,12 +68,10 @@ class TorchApi {
   void end_range(void* range) const { record_function_end_(range); }
 
  private:
-  [[nodiscard]] bool is_on_device(const DLTensor& tensor) const;
+  [[nodiscard]] bool recycles(DType dtype, int64_t elements) const;
 
-  std::optional<int> gpu_;
-  nb::object npu_;
+  std::unique_ptr<TorchDevice> device_;
   std::vector<nb::object> dtypes_;
-  nb::object empty_strided_;
   nb::object conformed_;
   nb::object may_overlap_;
   nb::object increment_versions_;
@@ -93,9 +89,6 @@ class TorchApi {
   int32_t (*get_num_threads_)(uint32_t*) = nullptr;
   int32_t (*record_function_start_)(const char*, void*, const void*, uint64_t, void**) = nullptr;
   int32_t (*record_function_end_)(void*) = nullptr;
-  int32_t (*create_guard_)(int32_t, void**) = nullptr;
-  int32_t (*delete_guard_)(void*) = nullptr;
-  int32_t (*current_stream_)(int32_t, void**) = nullptr;
 };
 
 }  // namespace axfuse

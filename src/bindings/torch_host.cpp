@@ -17,12 +17,12 @@ int64_t TorchHost::integer(NodeId object) {
 void* TorchHost::allocate(NodeId object, DType dtype, std::span<const int64_t> sizes,
                           std::span<const int64_t> strides) {
   objects[object] = torch_.empty(dtype, sizes, strides, recycler_);
-  return tensor(object).data;
+  return torch_.view(objects[object]).data;
 }
 
 void* TorchHost::conform(NodeId object, DType dtype, std::span<const int64_t> strides) {
   objects[object] = torch_.conformed(objects[object], dtype, strides);
-  return tensor(object).data;
+  return torch_.view(objects[object]).data;
 }
 
 void TorchHost::begin_kernel(const char* name, bool heavy) {

@@ -25,7 +25,7 @@ class TorchHost : public Host {
   void end_kernel() noexcept override;
   int thread_count() override { return torch_.thread_count(); }
   void run_workers(int workers, WorkerFunction work) override { torch_.run_workers(workers, work); }
-  void* stream() override { return torch_.current_stream(); }
+  void* stream() override { return torch_.device().current_stream(); }
 
   std::vector<nb::object> objects;
   WorkspaceLoan workspace;

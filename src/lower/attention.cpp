@@ -48,7 +48,7 @@ Tensor attention(Call& call) {
   }
   // A row that is masked throughout gives zeros, as in PyTorch.
   const Tensor top = scores.reduce(Op::max, {4});
-  const Tensor weights = exp(scores - where(eq(top, -infinity), 0, top));
+  const Tensor weights = exp_of_shifted(scores - where(eq(top, -infinity), 0, top));
   const Tensor total = weights.sum({4});
   return (times_shared(weights, value) * (1 / where(eq(total, 0), 1, total))).reshape(call.shape());
 }

@@ -12,6 +12,11 @@ namespace {
 constexpr double large_kernel = 256 * 1024;
 constexpr int64_t pixels_for_large_kernel = 128;
 
+/// Below this many channels, or with its channels first, a short filter runs along rows of this length.
+constexpr int64_t few_channels = 8;
+constexpr int64_t long_row = 16;
+constexpr double most_taps = 128;
+
 /// How windows move along one spatial axis.
 struct Stepping {
   Size taps, count;
@@ -60,6 +65,33 @@ Tensor depthwise(const Tensor& x, const Tensor& weight, const std::vector<Steppi
                   axes_between(last, windows.rank() - 1), channels);
 }
 
+/// Whether each result channel reads one input channel, and vectors are better filled along the rows than across
+/// channels.
+bool runs_along_rows(const Tensor& input, const Tensor& weight, const std::vector<Stepping>& axes) {
+  const bool has_channels_first = input.size(1) != 1 && input.is_contiguous_along(input.rank() - 1);
+  return weight.size(1) == 1 && axes.back().stride == 1 && axes.back().count.hint() >= long_row &&
+         estimate(with_size(weight.shape(), 0, 1)) <= most_taps &&
+         (has_channels_first || weight.size(0).constant() < few_channels);
+}
+
+/// For such a convolution, the operands and the result have their channels first.
+Tensor along_rows(const Tensor& input, const Tensor& weight, const std::vector<Stepping>& axes) {
+  const int spatial = length(axes);
+  const DType type = arithmetic_type(input.dtype());
+  Tensor windows = input.to(type);
+  for (int k = 0; k < spatial; ++k) windows = with_borders(windows, k + 2, axes[k].before, axes[k].after, 0.0);
+  for (int k = 0; k < spatial; ++k) {
+    Shape shape = with_size(windows.shape(), k + 2, axes[k].count);
+    shape.push_back(axes[k].taps);
+    windows = windows.view(window_map(windows.rank(), k + 2, axes[k].stride, axes[k].dilation), shape);
+  }
+  Shape filters = {input.size(1), floor_div(weight.size(0), input.size(1))};
+  filters.resize(2 + spatial, 1);
+  const Tensor terms = windows.unsqueeze(2) * regrouped(weight.to(type), 0, 2, filters);
+  const std::vector<int> taps = axes_between(spatial + 3, terms.rank());
+  return regrouped(terms.sum(taps).squeeze(taps), 1, 2, {weight.size(0)});
+}
+
 /// `x` and the result have their channels last. `weight` is `[results, inputs in a group, taps...]`.
 Tensor convolved(const Tensor& x, const Tensor& weight, const std::vector<Stepping>& axes, const Size& groups) {
   if (weight.size(1) == 1 && groups != 1) return depthwise(x, weight, axes);
@@ -75,10 +107,11 @@ Tensor convolved(const Tensor& x, const Tensor& weight, const std::vector<Steppi
 
 /// With stride s, the results at every s-th position are an ordinary convolution with every s-th tap, reversed. One
 /// convolution computes all these phases as channels, which are then interleaved.
-Tensor transposed_convolution(const Tensor& x, Tensor weight, const std::vector<Stepping>& given, const Size& groups) {
+Tensor transposed_convolution(const Tensor& x, const Tensor& filters, const std::vector<Stepping>& given,
+                              const Size& groups) {
   const int spatial = length(given);
-  const Size columns = weight.size(1);
-  weight = regrouped(weight, 0, 1, {groups, floor_div(weight.size(0), groups)}).move_axis(2, 1);
+  const Size columns = filters.size(1);
+  Tensor weight = regrouped(filters, 0, 1, {groups, floor_div(filters.size(0), groups)}).move_axis(2, 1);
   std::vector<Stepping> axes;
   Shape phases = {groups};
   for (int k = 0; k < spatial; ++k) {
@@ -146,11 +179,15 @@ Tensor convolution(Call& call) {
       groups == 1 && product(filter) != filter[0] * filter[1] && estimate(filter) >= large_kernel;
   // PyTorch's backward needs every input and result with its channels first, and the copies take all the gain.
   const bool trains = call.site().graph->products.use == ProductPolicy::Use::where_faster_in_training;
+  const bool by_rows = !is_transposed && runs_along_rows(input, weight, axes);
   only_if_generated(call, input.dtype(), pixels,
-                    !trains && (!is_large_kernel || pixels.hint() >= pixels_for_large_kernel));
+                    by_rows || (!trains && (!is_large_kernel || pixels.hint() >= pixels_for_large_kernel)));
 
-  const Tensor x = input.expand(with_size(input.shape(), 1, channels)).move_axis(1, input.rank() - 1);
-  Tensor result = is_transposed ? transposed_convolution(x, weight, axes, groups) : convolved(x, weight, axes, groups);
+  const int last = input.rank() - 1;
+  const Tensor x = input.expand(with_size(input.shape(), 1, channels));
+  const auto across_channels = is_transposed ? transposed_convolution : convolved;
+  Tensor result = by_rows ? along_rows(x, weight, axes).move_axis(1, last)
+                          : across_channels(x.move_axis(1, last), weight, axes, groups);
   if (call.has("bias")) result = result + call.widened("bias");
   return result.move_axis(result.rank() - 1, 1);
 }

@@ -15,6 +15,11 @@ Tensor whole_power(const Tensor& x, int64_t exponent) {
   return exponent % 2 == 0 ? root * root : root * root * x;
 }
 
+Tensor exp_of_shifted(const Tensor& x) {
+  const Graph& graph = *x.site().graph;
+  return exp(graph.on_gpu || graph.widest_float != DType::float64 ? x : map(Op::below, {x, 0}));
+}
+
 Tensor sigmoid(const Tensor& x) { return 1 / (1 + exp(-x)); }
 
 Tensor sign(const Tensor& x) { return x.dtype() == DType::boolean ? x : (x > 0).to(x.dtype()) - (x < 0).to(x.dtype()); }
@@ -22,7 +27,7 @@ Tensor sign(const Tensor& x) { return x.dtype() == DType::boolean ? x : (x > 0).
 Tensor clamp(const Tensor& x, const Operand& low, const Operand& high) { return minimum(maximum(x, low), high); }
 
 Tensor floor_divide(const Tensor& a, const Tensor& b) {
-  const Tensor remainder = map(Op::rem, {a, b});
+  const Tensor remainder = is_float(a.dtype()) ? map(Op::rem, {a, b}) : a - a / b * b;
   const Tensor rounded_up = ne(remainder, 0) & ne(remainder < 0, b < 0);
   if (!is_float(a.dtype())) return a / b - rounded_up.to(a.dtype());
   // Dividing the exact multiple of b keeps the result consistent with the remainder, unlike floor(a / b).
@@ -59,7 +64,9 @@ Moments precise_moments(const Tensor& x, const std::vector<int>& axes) {
   // One pass: deviations from one of the samples cancel by at most the sample count, which float64 has room for.
   Tensor sample = x;
   for (const int axis : axes) sample = sample.slice(axis, 0, 1);
-  const Tensor shift = where(abs(sample) < infinity, sample, 0).to(DType::float64);
+  Tensor shift = where(abs(sample) < infinity, sample, 0).to(DType::float64);
+  // Both sums then share one subtraction.
+  if (!x.site().graph->on_gpu) shift = shift.derive(Materialize{}, {shift.id()}, shift.dtype(), shift.shape());
   const Tensor deviation = wide - shift;
   const Tensor total = deviation.sum(axes);
   const Tensor offset = total / scalar(x.site(), count_of(x, axes), DType::float64);

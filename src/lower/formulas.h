@@ -14,6 +14,8 @@ inline constexpr double infinity = std::numeric_limits<double>::infinity();
 [[nodiscard]] Tensor multiply_add(const Operand& a, const Operand& b, const Tensor& c);
 /// `exponent` is not negative.
 [[nodiscard]] Tensor whole_power(const Tensor& x, int64_t exponent);
+/// `exp` of values less their maximum. Knowing that none is positive, the CPU takes fewer steps.
+[[nodiscard]] Tensor exp_of_shifted(const Tensor& x);
 [[nodiscard]] Tensor sigmoid(const Tensor& x);
 [[nodiscard]] Tensor sign(const Tensor& x);
 [[nodiscard]] Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);

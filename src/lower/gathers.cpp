@@ -41,25 +41,23 @@ Tensor take(Call& call) {
 /// rows can then be shared among the rows that repeat.
 std::optional<Tensor> index_by_grid(Call& call) {
   Tensor x = call.tensor();
-  const std::vector<std::optional<Tensor>> given = call.optional_tensors("indices");
-  const auto count = static_cast<int>(std::ranges::count_if(given, &std::optional<Tensor>::has_value));
-  const int first = x.rank() - count;
-  if (count < 2 || length(given) != x.rank() || x.is_empty()) return std::nullopt;
-  std::vector<Tensor> lines;
-  for (int axis = first; axis < x.rank(); ++axis) {
-    const std::optional<Tensor>& index = given[axis];
-    const int inner = x.rank() - axis;
-    if (!index || !index->is_frozen() || index->is_empty() || index->rank() < inner || index->rank() > count ||
-        index->size(index->rank() - inner) != product(index->shape())) {
-      return std::nullopt;
-    }
-    lines.push_back(*index);
+  std::vector<Tensor> lines = grid_lines(call);
+  if (lines.empty()) return std::nullopt;
+  const int first = x.rank() - length(lines);
+  const auto repeats =
+      transformed(count_to(length(lines)), [&](int k) { return repeats_in(lines[k], x.size(first + k)); });
+  for (int k = 0; k < length(lines); ++k) {
+    if (!repeats[k]) lines[k] = checked_index(call, lines[k], first + k, x.size(first + k), {ErrorKind::index, true});
   }
-  for (int k = 0; k < count; ++k)
-    lines[k] = checked_index(call, lines[k], first + k, x.size(first + k), {ErrorKind::index, true});
   for (int axis = x.rank() - 1; axis >= first; --axis) {
     const Tensor line = lines[axis - first].along(axis, x.rank());
-    x = gather(x, along_one_axis(axis, line, true, with_size(x.shape(), axis, line.size(axis))));
+    const Shape shape = with_size(x.shape(), axis, line.size(axis));
+    if (const std::optional<int64_t> times = repeats[axis - first]) {
+      const Tensor single = x.unsqueeze(axis + 1);
+      x = single.expand(with_size(single.shape(), axis + 1, *times)).reshape(shape);
+    } else {
+      x = gather(x, along_one_axis(axis, line, true, shape));
+    }
   }
   return x;
 }

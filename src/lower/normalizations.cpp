@@ -25,7 +25,7 @@ struct Softmax {
     const Axes axes = call.axes("dim", x.rank());
     const Tensor top = x.reduce(Op::max, axes);
     const Tensor shifted = x - top;
-    const Tensor weights = exp(shifted);
+    const Tensor weights = exp_of_shifted(shifted);
     return {axes, top, shifted, weights, weights.sum(axes)};
   }
   [[nodiscard]] Tensor probabilities() const { return weights * (1 / total); }
@@ -48,7 +48,8 @@ struct Norm {
   [[nodiscard]] Tensor count() const { return scalar(x.site(), count_of(x, axes), x.dtype()); }
   [[nodiscard]] Tensor parameter(Call& call, std::string_view name) const {
     const DType given = call.tensor(name).dtype();
-    only_if(given == x.dtype() || given == call.tensor("input").dtype(), "a parameter has another type");
+    const DType input = call.tensor("input").dtype();
+    only_if(given == input || given == arithmetic_type(input), "a parameter has another type");
     return call.operand(name, x.dtype()).reshape(parameter_shape);
   }
   [[nodiscard]] Tensor statistic(Call& call, std::string_view name) const {
@@ -104,9 +105,11 @@ Outputs normalize(Call& call, const Norm& norm, bool weight_varies_fastest) {
   return {y.reshape(call.tensor("input").shape()), center, inverse_std};
 }
 
-Outputs normalize_backward(Call& call, const Norm& norm) {
+Outputs normalize_backward(Call& call, Norm norm) {
   call.ignore({"output_mask", "bias"});
   only_if(!norm.x.is_empty(), "the input is empty");
+  // Two values normalize to nearly 1 and -1 whatever they are, so their gradient is the little that does not cancel.
+  if (count_of(norm.x, norm.axes) == 2) norm.x = norm.x.to(call.widest_float());
   const Tensor grad = call.operand("grad_out", norm.x.dtype()).reshape(norm.x.shape());
   const Tensor inverse_std = norm.statistic(call, "rstd");
   const Tensor normalized = (norm.x - norm.statistic(call, "mean")) * inverse_std;

@@ -84,6 +84,26 @@ struct Slide {
         .squeeze({x.rank()});
   }
 
+  /// For each of `size` positions, the sum of `values` over the windows that hold it. The windows are not dilated.
+  [[nodiscard]] Tensor spread(const Tensor& values, const Size& size) const {
+    const int rank = values.rank();
+    const int64_t overlapping = (width + stride - 1) / stride;
+    const Size strides = max(ceil_div(size + padding, stride), count);
+    Shape shape = with_size(values.shape(), axis, strides);
+    shape.emplace_back(overlapping);
+    // Position `q * stride + phase` lies in the windows up to number q that are long enough.
+    Tensor terms = with_borders(values, axis, overlapping - 1, strides - count, 0.0)
+                       .view(window_map(rank, axis, 1), shape)
+                       .unsqueeze(axis + 1);
+    terms = terms.expand(with_size(terms.shape(), axis + 1, stride));
+    if (width % stride != 0) {
+      const Shape steps = with_size(with_size(Shape(rank + 2, 0), axis + 1, 1), rank + 1, -stride);
+      terms = where(iota(values.site(), {(overlapping - 1) * stride, steps}, terms.shape()).to(DType::int32) <
+                        static_cast<double>(width),
+                    terms, 0);
+    }
+    return terms.sum({rank + 1}).reshape(with_size(values.shape(), axis, strides * stride)).slice(axis, padding, size);
+  }
   [[nodiscard]] Windows windows(const Tensor& x) const {
     const Tensor position = iota(x.site(), {-padding, {stride, dilation}}, {count, width});
     return {axis, position, (position >= 0) & (position < scalar(x.site(), x.size(axis), DType::int64))};
@@ -175,14 +195,13 @@ Tensor unpool(Call& call, int dimensions, const Tensor& values, std::optional<Op
   return scatter(values.like(0.0).expand(whole), places, values.reshape(pooled), combiner).reshape(call.shape());
 }
 
-Tensor average_pool(Call& call, int dimensions) {
+Tensor divisor_of(Call& call, const std::vector<Slide>& slides) {
   only_if(is_float(call.dtype()), "integers are not averaged");
   const Tensor x = call.input();
   const bool count_padding = call.flag("count_include_pad");
-  Tensor total = x;
+  if (call.has("divisor_override")) return call.parameter("divisor_override");
   Tensor divisor = x.like(1.0);
-  for (const Slide& slide : slides_of(call, dimensions, call.shape())) {
-    total = slide.reduce(total, Op::add);
+  for (const Slide& slide : slides) {
     const int64_t counted = count_padding ? slide.padding : 0;
     const Tensor end = minimum(slide.position(call.site(), x.rank(), slide.width),
                                scalar(call.site(), x.size(slide.axis) + counted, DType::int64));
@@ -191,7 +210,23 @@ Tensor average_pool(Call& call, int dimensions) {
     const Tensor clipped = end - maximum(slide.position(call.site(), x.rank(), 0), static_cast<double>(-counted));
     divisor = divisor * (all_whole ? x.like(slide.width) : clipped.to(x.dtype()));
   }
-  return total / (call.has("divisor_override") ? call.parameter("divisor_override") : divisor);
+  return divisor;
+}
+
+Tensor average_pool(Call& call, int dimensions) {
+  const std::vector<Slide> slides = slides_of(call, dimensions, call.shape());
+  const Tensor divisor = divisor_of(call, slides);
+  Tensor total = call.input();
+  for (const Slide& slide : slides) total = slide.reduce(total, Op::add);
+  return total / divisor;
+}
+
+Tensor average_pool_backward(Call& call, int dimensions) {
+  Tensor grad = call.input("grad_output");
+  const std::vector<Slide> slides = slides_of(call, dimensions, grad.shape());
+  grad = grad / divisor_of(call, slides);
+  for (const Slide& slide : slides) grad = slide.spread(grad, call.shape()[slide.axis]);
+  return grad;
 }
 
 std::vector<Windows> adaptive_axes(Call& call, int dimensions) {
@@ -234,6 +269,7 @@ void add_pooling_rules(Rules& rules) {
       return maxima_in(c.widened(), adaptive_axes(c, dimensions));
     });
     rules.add({"avg_" + name}, [=](Call& c) { return average_pool(c, dimensions); });
+    rules.add({"avg_" + name + "_backward"}, [=](Call& c) { return average_pool_backward(c, dimensions); });
   }
 }
 

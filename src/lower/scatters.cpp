@@ -91,6 +91,25 @@ Tensor index_add(Call& call) {
   return scatter(slices.self.to(type), slices.selection, values.to(type), Op::add);
 }
 
+/// The gradient of upsampling by whole factors is a sum over blocks.
+std::optional<Tensor> sum_of_blocks(Call& call) {
+  const Tensor self = call.tensor();
+  const std::vector<Tensor> lines = grid_lines(call);
+  const int first = self.rank() - length(lines);
+  Shape whole = self.shape();
+  Shape blocks(whole.begin(), whole.begin() + first);
+  std::vector<int> within;
+  for (int axis = first; axis < self.rank(); ++axis) {
+    const std::optional<int64_t> repeats = repeats_in(lines[axis - first], self.size(axis));
+    if (!repeats) return std::nullopt;
+    whole[axis] *= *repeats;
+    blocks.insert(blocks.end(), {self.size(axis), *repeats});
+    within.push_back(length(blocks) - 1);
+  }
+  if (lines.empty() || call.tensor("values").shape() != whole || !is_float(self.dtype())) return std::nullopt;
+  return call.input() + call.input("values").reshape(blocks).sum(within).squeeze(within);
+}
+
 Tensor index_put(Call& call) {
   const Tensor self = call.tensor();
   const Tensor values = call.tensor("values");
@@ -110,6 +129,8 @@ Tensor index_put(Call& call) {
     const Tensor sum = (call.input() + value.to(arithmetic_type(self.dtype()))).to(self.dtype());
     return where(last->reshape(aligned), accumulate ? sum : value, self);
   }
+  if (const std::optional<Tensor> sum = accumulate && !is_half(self.dtype()) ? sum_of_blocks(call) : std::nullopt)
+    return *sum;
   const auto [flat, shape] = select_advanced(call, self.shape());
   for (int k = 1; k <= values.rank(); ++k) {
     const Size size = values.size(values.rank() - k);

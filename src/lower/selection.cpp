@@ -23,7 +23,64 @@ std::vector<Coordinate> attach(const Selection& selection, std::vector<NodeId>& 
   return coordinates;
 }
 
+/// The elements of a vector, with any unit axes, that casts, adds to and multiplies positions. Empty for another one.
+std::vector<Literal> values_of(const Graph& graph, NodeId id, int64_t count, int depth = 0) {
+  constexpr int depth_limit = 12;
+  const Node& node = graph[id];
+  if (const auto* fixed = node.as<Constant>()) return {static_cast<size_t>(count), convert(fixed->value, node.dtype)};
+  const int axis = position_of(node.shape, count);
+  if (depth > depth_limit || product(node.shape) != count || axis == length(node.shape)) return {};
+  const auto counts_up = [&](const Affine& at) { return at.offset == 0 && at.steps[axis] == 1; };
+  if (const auto* iota = node.as<Iota>(); iota != nullptr && counts_up(iota->value))
+    return transformed(count_to(static_cast<int>(count)), [](int k) { return Literal(int64_t{k}); });
+  if (const auto* view = node.as<View>(); view != nullptr && std::ranges::any_of(view->source, counts_up))
+    return values_of(graph, node.operands[0], count, depth + 1);
+  const auto* map = node.as<Map>();
+  if (map == nullptr || (map->op != Op::cast && (!is_float(node.dtype) || (map->op != Op::add && map->op != Op::mul))))
+    return {};
+  std::vector<Literal> values = values_of(graph, node.operands[0], count, depth + 1);
+  const std::vector<Literal> others =
+      map->op == Op::cast ? values : values_of(graph, node.operands[1], count, depth + 1);
+  if (values.empty() || others.empty()) return {};
+  for (int64_t k = 0; k < count; ++k) {
+    const double a = as_double(values[k]);
+    const double b = as_double(others[k]);
+    values[k] = convert(map->op == Op::cast ? values[k] : (map->op == Op::add ? a + b : a * b), node.dtype);
+  }
+  return values;
+}
+
 }  // namespace
+
+std::vector<Tensor> grid_lines(Call& call) {
+  const Tensor x = call.tensor();
+  const std::vector<std::optional<Tensor>> given = call.optional_tensors("indices");
+  const auto count = static_cast<int>(std::ranges::count_if(given, &std::optional<Tensor>::has_value));
+  if (count < 2 || length(given) != x.rank() || x.is_empty()) return {};
+  std::vector<Tensor> lines;
+  for (int axis = x.rank() - count; axis < x.rank(); ++axis) {
+    const std::optional<Tensor>& index = given[axis];
+    const int inner = x.rank() - axis;
+    if (!index || !index->is_frozen() || index->is_empty() || index->rank() < inner || index->rank() > count ||
+        index->size(index->rank() - inner) != product(index->shape())) {
+      return {};
+    }
+    lines.push_back(*index);
+  }
+  return lines;
+}
+
+std::optional<int64_t> repeats_in(const Tensor& line, const Size& size) {
+  constexpr int64_t longest = 1 << 16;
+  const Size count = product(line.shape());
+  if (line.dtype() != DType::int64 || !count.is_static() || !size.is_static() || count.constant() > longest ||
+      !exact_div(count, size))
+    return std::nullopt;
+  const int64_t repeats = count.constant() / size.constant();
+  const auto wanted =
+      transformed(count_to(static_cast<int>(count.constant())), [&](int k) { return Literal(k / repeats); });
+  return values_of(*line.site().graph, line.id(), count.constant()) == wanted ? std::optional(repeats) : std::nullopt;
+}
 
 Selection along_one_axis(int axis, const Tensor& index, bool wraps, Shape shape) {
   auto coordinates = transformed(count_to(length(shape)), [](int k) { return Coordinate{Coordinate::Kind::axis, k}; });

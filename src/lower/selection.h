@@ -41,6 +41,12 @@ struct AdvancedSelection {
 };
 [[nodiscard]] AdvancedSelection select_advanced(Call& call, const Shape& from);
 
+/// The indices of `x[indices]` if they are a grid that never changes: one line for each of two or more last axes.
+[[nodiscard]] std::vector<Tensor> grid_lines(Call& call);
+
+/// `k` if a line of indices is evidently 0 to `size - 1` with each `k` times, as in upsampling by a whole factor.
+[[nodiscard]] std::optional<int64_t> repeats_in(const Tensor& line, const Size& size);
+
 [[nodiscard]] Tensor gather(const Tensor& from, const Selection& selection);
 [[nodiscard]] Tensor scatter(const Tensor& into, const Selection& selection, const Tensor& values,
                              std::optional<Op> combiner);

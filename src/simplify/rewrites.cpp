@@ -10,6 +10,7 @@ constexpr int64_t unroll_limit = 4;
 
 /// Cutting a map multiplies its code by the number of pieces.
 constexpr int cut_limit = 4;
+constexpr int leaf_limit = 16;
 
 Tensor unroll(const Tensor& x, const Reduce& reduce) {
   std::vector<Tensor> terms = {x};
@@ -63,27 +64,6 @@ Tensor part_of(const Tensor& x, int axis, const Size& start, const Size& count) 
   return piece ? *piece : x.view(source, part.shape);
 }
 
-/// `f(cat(a, b), c)` is `cat(f(a, c[:n]), f(b, c[n:]))`, which never stores the inner concatenation.
-std::optional<Tensor> cut_at_borders(Site site, const Node& node, const std::vector<bool>& sole_use) {
-  for (int k = 0; k < length(node.operands); ++k) {
-    const Node joined = (*site.graph)[node.operands[k]];
-    const auto* inner = joined.as<Concat>();
-    if (inner == nullptr || !sole_use[k] || length(joined.operands) > cut_limit) continue;
-    std::vector<Tensor> pieces;
-    Size start;
-    for (const NodeId piece : joined.operands) {
-      const Size count = Tensor(site, piece).size(inner->axis);
-      const auto operands =
-          transformed(node.operands, [&](NodeId id) { return part_of({site, id}, inner->axis, start, count).id(); });
-      pieces.push_back(
-          Tensor(site, piece).derive(node.primitive, operands, node.dtype, with_size(node.shape, inner->axis, count)));
-      start += count;
-    }
-    return concat(pieces, inner->axis);
-  }
-  return std::nullopt;
-}
-
 /// A slice that spans several pieces of a concatenation, as a concatenation of their slices.
 std::optional<Tensor> distribute_view(const Tensor& x) {
   const Node node = (*x.site().graph)[x.id()];
@@ -111,6 +91,45 @@ std::optional<Tensor> distribute_view(const Tensor& x) {
     start = end;
   }
   return concat(pieces, axis);
+}
+
+/// How many nests compute a value: those of a concatenation's pieces, or one.
+int leaves_of(const Graph& graph, NodeId id) {
+  if (!graph[id].is<Concat>()) return 1;
+  int leaves = 0;
+  for (const NodeId piece : graph[id].operands) leaves += leaves > leaf_limit ? 0 : leaves_of(graph, piece);
+  return leaves;
+}
+
+/// `f(cat(a, b), c)` is `cat(f(a, c[:n]), f(b, c[n:]))`, which never stores the inner concatenation. The pieces are cut
+/// again at the borders within them and at those of the other operands, if that makes few enough.
+std::optional<Tensor> cut_at_borders(Site site, const Node& node, const std::vector<bool>& sole_use) {
+  int leaves = 1;
+  for (int k = 0; k < length(node.operands); ++k)
+    leaves *=
+        sole_use[k] && position_of(node.operands, node.operands[k]) == k ? leaves_of(*site.graph, node.operands[k]) : 1;
+  const bool cuts_again = leaves <= leaf_limit && !site.graph->on_gpu;
+  for (int k = 0; k < length(node.operands); ++k) {
+    const Node joined = (*site.graph)[node.operands[k]];
+    const auto* inner = joined.as<Concat>();
+    if (inner == nullptr || !sole_use[k] || length(joined.operands) > cut_limit) continue;
+    std::vector<Tensor> pieces;
+    Size start;
+    for (const NodeId piece : joined.operands) {
+      const Size count = Tensor(site, piece).size(inner->axis);
+      Node part{node.primitive, {}, node.dtype, with_size(node.shape, inner->axis, count)};
+      for (int other = 0; other < length(node.operands); ++other) {
+        const Tensor rows = part_of({site, node.operands[other]}, inner->axis, start, count);
+        part.operands.push_back((cuts_again && sole_use[other] ? distribute_view(rows).value_or(rows) : rows).id());
+      }
+      const std::optional<Tensor> finer = cuts_again ? cut_at_borders(site, part, sole_use) : std::nullopt;
+      pieces.push_back(finer ? *finer
+                             : Tensor(site, piece).derive(part.primitive, part.operands, part.dtype, part.shape));
+      start += count;
+    }
+    return concat(pieces, inner->axis);
+  }
+  return std::nullopt;
 }
 
 /// The one axis along which a gather repeats each row of its table several times, by indices that never change.
@@ -176,22 +195,29 @@ Tensor with_columns(Tensor whole, const Tensor& piece, int64_t start) {
   return whole;
 }
 
-/// Columns among constants, as in the gradient of `box[:, :2]` or `point[:, 0]`.
+/// A run of rows or columns among constants, as in the gradient of `x[:, 1:]` or `point[:, 0]`. Only the borders are
+/// then filled, and users can be cut at them.
 std::optional<Tensor> rewrite_overlay(const Tensor& base, Tensor piece, const Node& node, IndexMap region) {
-  const int axis = base.rank() - 1;
-  if (axis < 0 || base.site().graph->on_gpu || !(*base.site().graph)[base.id()].is<Constant>()) return std::nullopt;
-  if (piece.rank() == axis) {
-    piece = piece.unsqueeze(axis);
-    for (Affine& coordinate : region) coordinate.steps.emplace_back(0);
+  if (base.site().graph->on_gpu || !(*base.site().graph)[base.id()].is<Constant>() || piece.is_empty())
+    return std::nullopt;
+  if (piece.rank() == base.rank() - 1) {
+    const int selected = position_of(transformed(region, std::mem_fn(&Affine::steps)), Shape(piece.rank(), 0));
+    if (selected == base.rank()) return std::nullopt;
+    piece = piece.unsqueeze(selected);
+    for (Affine& coordinate : region) coordinate.steps.emplace(coordinate.steps.begin() + selected, 0);
   }
-  if (piece.rank() != base.rank() || piece.is_empty() || !selects_columns(node, piece)) return std::nullopt;
+  if (piece.rank() != base.rank()) return std::nullopt;
+  const std::vector<int> cut = filtered(count_to(base.rank()), [&](int k) { return piece.size(k) != base.size(k); });
+  if (cut.size() != 1) return std::nullopt;
+  const int axis = cut[0];
   const Size start = std::exchange(region[axis].offset, 0);
   if (piece.size(axis) == 1) region[axis].steps[axis] = 1;
-  if (!start.is_static() || region != identity_map(base.rank()) ||
-      piece.shape() != with_size(node.shape, axis, piece.size(axis))) {
+  const Size end = start + piece.size(axis);
+  if (region != identity_map(base.rank()) || !provably_le(0, start) || !provably_le(end, base.size(axis)))
     return std::nullopt;
-  }
-  return with_columns(base, piece, start.constant());
+  if (axis == base.rank() - 1 && start.is_static() && selects_columns(node, piece))
+    return with_columns(base, piece, start.constant());
+  return concat({base.slice(axis, 0, start), piece, base.slice(axis, end, base.size(axis) - end)}, axis);
 }
 
 Tensor rewrite_concat(Site site, const Node& node, int axis) {

@@ -136,3 +136,15 @@ def test_columns_of_a_short_axis_and_their_gradients(count):
         return side[:, 0] * side[:, 1] + box[:, ::2].sum(1), torch.cat([box[:, 3:], side, box[:, :1]], 1) * box
 
     check(program, randint(-9, 9, (count, 4)).float().requires_grad_(), exact=True)
+
+
+@pytest.mark.parametrize(("factor", "is_whole"), [(2, True), ((3, 1), True), (1.5, False), (2.4, False)])
+def test_upsampling_by_a_whole_factor_needs_no_indices(factor, is_whole):
+    x = randint(-9, 9, (2, 3, 4, 8)).float().requires_grad_()
+    report = check(lambda x: F.interpolate(x, scale_factor=factor), x)
+    assert any("= bound." in kernel.listing for kernel in report.kernels) != is_whole
+
+
+def test_a_mean_and_a_variance_of_columns_share_one_pass():
+    report = check(lambda x: (x.mean(0), x.var(0)), randn(20_000, 50) + 3)
+    assert sum("copies:" in kernel.listing for kernel in report.kernels) == 1

@@ -217,3 +217,35 @@ def test_message_passing_allocates_nothing_of_edge_size():
     command = [sys.executable, "bench/peak_memory.py", "--backends", "axfuse", "--scales", "1"]
     (line,) = subprocess.check_output(command, text=True, cwd=f"{__file__.rpartition('/')[0]}/../..").splitlines()[1:]
     assert float(line.split()[-1]) <= 1.25
+
+
+@pytest.mark.parametrize("mode", ["sum", "mean"])
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.cpu_only
+def test_gradient_of_embedding_bag(mode, dynamic):
+    def program(table, ids, offsets, weights):
+        return (
+            F.embedding_bag(ids, table, offsets, mode=mode, include_last_offset=True, padding_idx=2),
+            F.embedding_bag(ids.view(-1, 8).int(), table, mode=mode),
+            F.embedding_bag(ids, table, offsets[:-1], mode="sum", per_sample_weights=weights),
+        )
+
+    offsets = torch.cat([torch.tensor([0, 0]), randint(800, (90,)).sort().values, torch.tensor([800, 800])])
+    check(program, randn(20, 75, requires_grad=True), randint(20, (800,)), offsets, randn(800), dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_gradient_of_average_pooling(dynamic):
+    def program(x):
+        planes = F.avg_pool2d(x, 2), F.avg_pool2d(x, 3, 2, 1, True, False), F.avg_pool2d(x, (5, 2), (1, 3), (2, 0))
+        return *planes, F.avg_pool3d(x, (2, 4, 3), (1, 2, 3), divisor_override=5)
+
+    check(program, whole(2, 5, 15, 22).requires_grad_(), dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_gradients_of_overlapping_slices(dynamic):
+    def program(x):
+        return x[:, 1:] * x[:, :-1], x[..., 2:] - x[..., :-2], x[1] * x[-1] + x[..., 3:4].sum(0), x[:, ::2] + 1
+
+    check(program, whole(3, 11, 37).requires_grad_(), dynamic=dynamic)

@@ -150,3 +150,15 @@ def test_every_vector_width(vector_bytes):
     x, weight = torch.randn(1, 24, 9, 9), torch.randn(40, 24, 3, 3)
     compiled = torch.compile(F.conv2d, backend="axfuse", options={"vector_bytes": vector_bytes})
     assert_close(compiled(x, weight), F.conv2d(x, weight))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(("groups", "outputs"), [(1, 2), (3, 1), (24, 2)])
+def test_filters_that_run_along_rows(groups, outputs, dtype):
+    def program(x, weight, bias):
+        line = F.conv1d(x[:, :, 0], weight[:, :, 0], bias, padding=3, groups=groups)
+        return line, F.conv2d(x, weight, bias, (2, 1), (1, 2), (1, 3), groups).relu()
+
+    x, weight = torch.randn(2, groups, 9, 45).to(dtype), torch.randn(groups * outputs, 1, 3, 4).to(dtype)
+    report = assert_generated(program, x, frozen=[weight, torch.randn(groups * outputs).to(dtype)]).report
+    assert not any("contract" in kernel.listing for kernel in report.kernels)

@@ -1,6 +1,7 @@
 """Training: gradients, dropout, autocast, checkpointing, optimizers and several processes."""
 
 import copy
+import math
 import os
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import axfuse
 import pytest
 import torch
 import torch.nn.functional as F
+from axfuse._torch_private import masks
 from support import assert_close, assert_same_run, check, on_gpu
 from torch import nn, randint, randn
 from torch.utils.checkpoint import checkpoint
@@ -156,3 +158,30 @@ def test_ddp_and_fsdp_on_two_ranks():
 def test_group_norm_of_large_planes(layout):
     x = (torch.randn(3, 12, 9, 11) + 2).contiguous(memory_format=layout).requires_grad_()
     check(lambda x, w, b: F.group_norm(x, 4, w, b) * F.group_norm(x, 1), x, trained(12), trained(12), cancels=True)
+
+
+def test_the_gradient_of_a_normalized_pair():
+    x = torch.tensor([[-8.478373528, -1.765825868]], requires_grad=True)
+    check(lambda x: F.layer_norm(x, (2,)), x, cancels=True)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("drawn_before", [0, 1, 311, 312, 623])
+def test_large_dropout_masks_continue_the_generator_as_eager_mode_does(drawn_before):
+    def program(x):
+        first = torch.rand(drawn_before)
+        return first, F.dropout(x, 0.1), torch.randn(5), F.dropout(x[:3001], 0.75), torch.rand(700)
+
+    assert masks._draws_as_pytorch()
+    check(program, torch.ones(100_003, requires_grad=True), fallbacks=["bernoulli", "rand", "randn"], exact=True)
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("position", [0, 1, 2000])
+def test_a_mask_is_exact_where_a_draw_equals_the_probability(position):
+    like = torch.empty(4096, dtype=torch.bool)
+    torch.manual_seed(3)
+    drawn = torch.rand(4096, dtype=torch.float64)[position].item()
+    for probability in (drawn, math.nextafter(drawn, 1), 0.0, 1.0):
+        got, want = (torch.manual_seed(3) and draw(like, probability) for draw in (masks.bernoulli, torch.bernoulli))
+        assert got.equal(want)

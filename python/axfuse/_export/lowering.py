@@ -45,10 +45,10 @@ class _RecordingBuilder(Builder):
 
 class _Freezer(Walker):
     _builder: _RecordingBuilder
+    _IS_GUARDED = False
 
     def __init__(self, captured: Captured) -> None:
         super().__init__(captured.module, Options(target="cpu", products=Products.ALWAYS), {}, _RecordingBuilder)
-        self._values.sizes.trusts_bounds = False
         self._captured = captured
         self._state: list[torch.Tensor | None] = []
         self._leaves: list[Any] = []

@@ -10,9 +10,10 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._C._dynamo.eval_frame import set_eval_frame
+from torch._C._dynamo.eval_frame import set_code_exec_strategy, set_eval_frame
 from torch._dynamo import symbolic_convert
 from torch._dynamo.guards import GuardBuilder
+from torch._dynamo.types import FrameAction, FrameExecStrategy
 
 from axfuse._native import Executable
 
@@ -32,20 +33,30 @@ def omit_profiler_range() -> None:
         undo.enter_context(torch._dynamo.config.patch(record_runtime_overhead=False))
 
 
-def direct_entry(executable: Executable) -> Callable[..., Any]:
+def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes Dynamo leave a function and all that it calls alone, without the cost of a wrapper."""
+    set_code_exec_strategy(function.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
+    return function
+
+
+def inference_entry(executable: Executable) -> Callable[..., Any]:
     """What Dynamo should call for an inference graph that needs no wrapper."""
-    entry = functools.partial(executable.run_untraced, set_eval_frame)
+    return unwrapped(functools.partial(executable.run_untraced, set_eval_frame), saves_tensors=False)
+
+
+def unwrapped(entry: Callable[..., Any], saves_tensors: bool) -> Callable[..., Any]:
+    """Dynamo wraps what a backend returns in Python that switches tracing off, which `entry` does itself."""
     if frame := _frame_being_compiled():
-        frame.add_cleanup_hook(functools.partial(_unwrap, frame, entry))
+        frame.add_cleanup_hook(functools.partial(_unwrap, frame, entry, saves_tensors))
     return entry
 
 
-def _unwrap(frame: Any, entry: Callable[..., Any]) -> None:
-    """Dynamo wraps `entry` in Python that switches tracing off, which `entry` does itself."""
+def _unwrap(frame: Any, entry: Callable[..., Any], saves_tensors: bool) -> None:
     for name in frame.installed_globals:
         if getattr(frame.global_scope.get(name), "_torchdynamo_orig_callable", None) is not entry:
             continue
         frame.global_scope[name] = entry
-        # So this graph is the whole frame, and it saves no tensors.
-        for guard in [guard for guard in frame.guards if guard.create_fn is GuardBuilder.AUTOGRAD_SAVED_TENSORS_HOOKS]:
+        # This graph is the whole frame, so nothing else needs the guard.
+        on_hooks = [guard for guard in frame.guards if guard.create_fn is GuardBuilder.AUTOGRAD_SAVED_TENSORS_HOOKS]
+        for guard in [] if saves_tensors else on_hooks:
             frame.guards.inner.remove(guard)

@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import functools
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -30,6 +31,7 @@ aten = torch.ops.aten
 DECOMPOSED = (aten._chunk_cat, aten._unsafe_masked_index, aten._unsafe_masked_index_put_accumulate)
 
 LOG_SOFTMAX = aten._log_softmax.default
+BAG_GRADIENT = aten._embedding_bag_backward.default
 
 FLOOR_DIVISIONS = (functions.FloorDiv,)
 REMAINDERS = (functions.Mod, functions.PythonMod, sympy.Mod)
@@ -120,7 +122,29 @@ def cut_forward_from_backward(*args: Any, **kwargs: Any) -> Any:
         # On a GPU this gives checkpointed dropout a generator of its own, and so other values than eager mode's.
         torch._functorch.config.patch(graphsafe_rng_functionalization=False),
     ):
-        return partitioners.min_cut_rematerialization_partition(*args, **kwargs)
+        forward, backward = partitioners.min_cut_rematerialization_partition(*args, **kwargs)
+    _recompute_positions(forward, backward)
+    return forward, backward
+
+
+def _recompute_positions(forward: GraphModule, backward: GraphModule) -> None:
+    """Has the backward compute saved values that come from `arange` alone, so that lowering sees what they are."""
+    steps = (aten.arange, aten.add, aten.mul, aten._to_copy, aten.unsqueeze)
+    positions: dict[str, Node] = {}
+    for node in forward.graph.nodes:
+        is_step = getattr(node.target, "overloadpacket", None) in steps
+        if is_step and all(source.name in positions for source in node.all_input_nodes):
+            positions[node.name] = node
+    saved = [node for node in backward.graph.find_nodes(op="placeholder") if node.name in positions]
+
+    @functools.cache
+    def copy_of(node: Node) -> Node:
+        return backward.graph.node_copy(node, copy_of)
+
+    with backward.graph.inserting_before(next(node for node in backward.graph.nodes if node.op != "placeholder")):
+        for node in saved:
+            node.replace_all_uses_with(copy_of(positions[node.name]))
+    backward.recompile()
 
 
 GraphCompiler = Callable[[GraphModule, Sequence[Any]], Callable[..., Any]]
@@ -154,7 +178,7 @@ def trace_through_autograd(
 
 
 def needs_runtime_wrapper(module: GraphModule, example_inputs: Sequence[Any]) -> bool:
-    """Whether AOTAutograd does more around the inference graph now being compiled than pass values through."""
+    """Whether AOTAutograd does more than pass values through around the forward graph now being compiled."""
     context = TracingContext.get()
     traced = context.fw_metadata
     inputs = [node.meta.get("desc") for node in module.graph.find_nodes(op="placeholder")]
@@ -165,7 +189,8 @@ def needs_runtime_wrapper(module: GraphModule, example_inputs: Sequence[Any]) ->
         or any(isinstance(given, list | tuple | dict) for given in example_inputs)
         or outputs is None
         or inputs != [PlainAOTInput(k) for k in range(len(example_inputs))]
-        or list(outputs) != [PlainAOTOutput(k) for k in range(len(outputs))]
+        or list(outputs)[: traced.num_forward_returns] != [PlainAOTOutput(k) for k in range(traced.num_outputs)]
+        or traced.tokens
         or traced.num_mutated_inp_runtime_indices
         or any(info.mutates_data and info.mutations_hidden_from_autograd for info in traced.input_info)
         or traced.num_outputs_aliased
