@@ -8,6 +8,7 @@
 
 #include "ir/dtype.h"
 #include "ir/size.h"
+#include "ir/support.h"
 
 namespace axfuse {
 
@@ -90,6 +91,17 @@ struct Kernel {
   std::string name;
   /// The sweeps of one phase are independent, and run side by side.
   std::array<std::vector<Sweep>, phase_count> phases;
+};
+
+/// A number that an accelerator's launch passes: `value`, plus the address of `buffer` if there is one.
+struct LaunchArgument {
+  int buffer = -1;
+  Size value;
+
+  [[nodiscard]] int64_t evaluate(std::span<const int64_t> symbols, std::span<void* const> addresses) const {
+    return wrapping_add(value.evaluate(symbols), buffer < 0 ? 0 : reinterpret_cast<int64_t>(addresses[buffer]));
+  }
+  bool operator==(const LaunchArgument&) const = default;
 };
 
 /// A kernel on an accelerator, which walks its own tiles.

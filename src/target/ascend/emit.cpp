@@ -10,7 +10,7 @@
 namespace axfuse::ascend {
 namespace {
 
-std::string declaration(const Parameter& parameter, int number) {
+std::string declaration(const LaunchArgument& parameter, int number) {
   return fmt::format("{} p{}", parameter.buffer < 0 ? "int64_t" : "__gm__ uint8_t*", number);
 }
 
@@ -150,9 +150,10 @@ KernelSource::KernelSource(const std::vector<const TileProgram*>& programs) {
     std::vector<std::string> passed = {fmt::format("modulo(this_core() - {}, core_count())", earlier_tasks),
                                        "core_count()"};
     earlier_tasks += program->tasks.hint();
-    for (const Parameter& parameter : program->parameters) {
-      add_unique(arguments_, parameter);
-      passed.push_back(fmt::format("p{}", position_of(arguments_, parameter)));
+    for (const LaunchArgument& parameter : program->parameters) {
+      const bool is_unused = parameter == LaunchArgument{};
+      if (!is_unused) add_unique(arguments_, parameter);
+      passed.push_back(is_unused ? "0" : fmt::format("p{}", position_of(arguments_, parameter)));
     }
     calls_ += fmt::format("  part{}({});\n", function->second, joined(passed));
   }

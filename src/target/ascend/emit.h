@@ -11,8 +11,10 @@ class KernelSource {
 
   /// The programs as functions. Like ones are written once.
   [[nodiscard]] const std::string& functions() const { return functions_; }
+  /// Equal for launches that can run the same kernel.
+  [[nodiscard]] std::string key() const { return functions_ + calls_; }
   /// What the launch passes to the kernel.
-  [[nodiscard]] const std::vector<Parameter>& arguments() const { return arguments_; }
+  [[nodiscard]] const std::vector<LaunchArgument>& arguments() const { return arguments_; }
 
   /// All of it, to follow the prelude. The host launches it by calling `name`.
   [[nodiscard]] std::string text(const std::string& name) const;
@@ -20,7 +22,7 @@ class KernelSource {
  private:
   std::string functions_;
   std::string calls_;
-  std::vector<Parameter> arguments_;
+  std::vector<LaunchArgument> arguments_;
 };
 
 /// What every source starts with.

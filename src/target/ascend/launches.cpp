@@ -13,25 +13,22 @@ constexpr size_t argument_limit = 256;
 
 class Launcher final : public DeviceKernel {
  public:
-  Launcher(std::string name, std::vector<EmptyAxisGuard> guards, std::vector<Parameter> arguments, int blocks)
+  Launcher(std::string name, std::vector<EmptyAxisGuard> guards, std::vector<LaunchArgument> arguments, int blocks)
       : DeviceKernel(std::move(name), std::move(guards)), arguments_(std::move(arguments)), blocks_(blocks) {}
 
   void find_in(const SharedLibrary& library, const std::string& symbol) { library.find(entry_, symbol.c_str()); }
 
   [[nodiscard]] Report launch(std::span<const int64_t> symbols, std::span<void* const> addresses,
                               void* stream) const override {
-    const std::vector<int64_t> given = transformed(arguments_, [&](const Parameter& argument) {
-      const int64_t value = argument.value.evaluate(symbols);
-      if (argument.buffer < 0) return value;
-      return wrapping_add(reinterpret_cast<int64_t>(addresses[argument.buffer]), value * byte_size(argument.dtype));
-    });
+    const auto given =
+        transformed(arguments_, [&](const LaunchArgument& argument) { return argument.evaluate(symbols, addresses); });
     std::array<int64_t, 2> report = {Report::none, 0};
     entry_(blocks_, stream, given.data(), report.data());
     return {report[0], report[1]};
   }
 
  private:
-  std::vector<Parameter> arguments_;
+  std::vector<LaunchArgument> arguments_;
   int blocks_;
   void (*entry_)(int blocks, void* stream, const int64_t* arguments, int64_t* report) = nullptr;
 };
@@ -58,10 +55,10 @@ class AscendLaunches {
   PlannedKernel finish(const Draft& draft) {
     const KernelSource source(transformed(draft, [](const auto& entry) { return &entry.second; }));
     std::set<BufferId> buffers;
-    for (const Parameter& argument : source.arguments()) buffers.insert(argument.buffer);
+    for (const LaunchArgument& argument : source.arguments()) buffers.insert(argument.buffer);
     PlannedKernel planned = describe_launch(draft, buffers, source.functions(), graph_);
     // Equal layers give equal sources, which the library holds once.
-    const auto [entry, is_new] = symbols_.try_emplace(source.text(planned.name));
+    const auto [entry, is_new] = symbols_.try_emplace(planned.name + source.key());
     if (is_new) {
       entry->second = fmt::format("{}_{}", planned.name, symbols_.size());
       library_source_ += source.text(entry->second);

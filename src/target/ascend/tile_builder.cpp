@@ -12,19 +12,19 @@ constexpr DType as_number(DType dtype) { return dtype == DType::boolean ? DType:
 
 }  // namespace
 
-std::string TileBuilder::parameter(const Parameter& wanted) {
+std::string TileBuilder::parameter(const LaunchArgument& wanted) {
   add_unique(program_.parameters, wanted);
   return fmt::format("p{}", position_of(program_.parameters, wanted));
 }
 
 std::string TileBuilder::number(const Size& size) {
-  if (!size.is_static()) return parameter({size});
+  if (!size.is_static()) return parameter({-1, size});
   const int64_t value = size.constant();
   return value == static_cast<int32_t>(value) ? std::to_string(value) : literal_text(value, DType::int64);
 }
 
 std::string TileBuilder::pointer(BufferId buffer, DType dtype, const Size& offset) {
-  return parameter({offset, buffer, dtype});
+  return parameter({buffer, offset * byte_size(dtype)});
 }
 
 Operand TileBuilder::new_tile(DType dtype, const Frame& frame) {

@@ -57,7 +57,7 @@ class TileBuilder {
   [[nodiscard]] TileProgram finish() && { return std::move(program_); }
 
  private:
-  std::string parameter(const Parameter& wanted);
+  std::string parameter(const LaunchArgument& wanted);
 
   TileProgram program_;
   int loop_count_ = 0;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "fuse/nest.h"
+#include "ir/launch.h"
 #include "target/ascend/instructions.h"
 
 namespace axfuse::ascend {
@@ -108,18 +109,9 @@ struct PipeBarrier {
 
 using Step = std::variant<Compute, Transfer, ForEach, Loop, EndLoop, SetFlag, WaitFlag, PipeBarrier>;
 
-/// A symbolic number, or a pointer to the element `value` of a buffer.
-struct Parameter {
-  Size value;
-  BufferId buffer = -1;
-  DType dtype = DType::int64;
-
-  bool operator==(const Parameter&) const = default;
-};
-
 struct TileProgram {
-  std::vector<Parameter> parameters;  ///< named `p0`, `p1`, ...
-  std::vector<Tile> tiles;            ///< whose addresses are named `t0`, `t1`, ...
+  std::vector<LaunchArgument> parameters;  ///< named `p0`, `p1`, ...
+  std::vector<Tile> tiles;                 ///< whose addresses are named `t0`, `t1`, ...
   std::vector<Step> steps;
   Size tasks;  ///< the iterations of the outermost loop, which the cores share
 

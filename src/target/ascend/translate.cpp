@@ -53,9 +53,13 @@ class Translator {
       }
       return definitions;
     };
-    if (product(counts) == 1 && first == "0") return !place_cursors("").empty();
-    builder_.open_loop(first, product(counts), step, place_cursors);
-    return true;
+    const bool loops = product(counts) != 1 || first != "0";
+    if (loops) {
+      builder_.open_loop(first, product(counts), step, place_cursors);
+    } else {
+      place_cursors("");
+    }
+    return loops;
   }
 
   void add_nest(const Nest& nest, const Tiling& tiling) {
@@ -139,7 +143,8 @@ void drop_unread_stores(TileProgram& program, const Part& part) {
     const auto* transfer = std::get_if<Transfer>(&step);
     return transfer != nullptr && unread.contains(transfer->buffer);
   });
-  for (Parameter& parameter : program.parameters) {
+  // Steps name the parameters by their positions, which must therefore stay.
+  for (LaunchArgument& parameter : program.parameters) {
     if (unread.contains(parameter.buffer)) parameter = {};
   }
 }

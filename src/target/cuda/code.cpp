@@ -53,7 +53,7 @@ std::optional<std::string> Code::recall(const std::string& key) const {
   return std::nullopt;
 }
 
-std::string Code::number(const Argument& argument) {
+std::string Code::number(const LaunchArgument& argument) {
   if (argument.buffer < 0 && is_short(argument.value)) return fmt::format("i64({})", argument.value.constant());
   add_unique(arguments_, argument);
   return fmt::format("k{}", position_of(arguments_, argument));
@@ -63,7 +63,7 @@ std::string Code::index(const Size& size) {
   return is_short(size) ? size.text() : fmt::format("Index({})", number({-1, size}));
 }
 
-void Code::require_multiple(const Argument& argument, int factor) {
+void Code::require_multiple(const LaunchArgument& argument, int factor) {
   if (factor > 1 && (argument.buffer >= 0 || !argument.value.is_static()))
     add_unique(conditions_.multiples, {argument, factor});
 }

@@ -9,20 +9,14 @@
 #include <vector>
 
 #include "fuse/nest.h"
+#include "ir/launch.h"
 
 namespace axfuse::cuda {
 
-/// A number that a launch passes: `value`, plus the address of `buffer` if there is one.
-struct Argument {
-  BufferId buffer = -1;
-  Size value;
-  bool operator==(const Argument&) const = default;
-};
-
 /// What must hold at run time for code to be right.
 struct Conditions {
-  std::vector<std::pair<Argument, int>> multiples;  ///< of these powers of two
-  std::vector<Size> magnitudes;                     ///< that `Index` must hold
+  std::vector<std::pair<LaunchArgument, int>> multiples;  ///< of these powers of two
+  std::vector<Size> magnitudes;                           ///< that `Index` must hold
 
   void add(const Conditions& other);
 };
@@ -58,21 +52,21 @@ class Code {
   [[nodiscard]] std::optional<std::string> recall(const std::string& key) const;
 
   /// An expression of type `i64`.
-  std::string number(const Argument& argument);
+  std::string number(const LaunchArgument& argument);
   /// An expression of type `Index`.
   std::string index(const Size& size);
-  void require_multiple(const Argument& argument, int factor);
+  void require_multiple(const LaunchArgument& argument, int factor);
   void require_room(const Size& magnitude);
 
   [[nodiscard]] const std::string& text() const { return text_; }
-  [[nodiscard]] const std::vector<Argument>& arguments() const { return arguments_; }
+  [[nodiscard]] const std::vector<LaunchArgument>& arguments() const { return arguments_; }
   [[nodiscard]] const Conditions& conditions() const { return conditions_; }
 
  private:
   std::string text_;
   std::vector<std::map<std::string, std::string>> scopes_{1};
   int names_ = 0;
-  std::vector<Argument> arguments_;
+  std::vector<LaunchArgument> arguments_;
   Conditions conditions_;
 };
 

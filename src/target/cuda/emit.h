@@ -9,7 +9,7 @@ namespace axfuse::cuda {
 /// The code of a part, which reads `Index block`, `u8* shared` and its arguments.
 struct PartCode {
   std::string body;
-  std::vector<Argument> arguments;
+  std::vector<LaunchArgument> arguments;
   Conditions conditions;
   Size blocks;
   int threads = 0;  ///< in each block

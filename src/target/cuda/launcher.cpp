@@ -28,10 +28,7 @@ std::string Launcher::usual_source() const {
 }
 
 Report Launcher::launch(std::span<const int64_t> symbols, std::span<void* const> addresses, void* stream) const {
-  const auto value = [&](const Argument& argument) {
-    return wrapping_add(argument.value.evaluate(symbols),
-                        argument.buffer < 0 ? 0 : reinterpret_cast<int64_t>(addresses[argument.buffer]));
-  };
+  const auto value = [&](const LaunchArgument& argument) { return argument.evaluate(symbols, addresses); };
   const auto holds = [&](const auto& multiple) { return (value(multiple.first) & (multiple.second - 1)) == 0; };
   const Form& form = std::ranges::all_of(aligned_.source.conditions.multiples, holds) ? aligned_ : general_;
   const Source& source = form.source;
@@ -52,7 +49,7 @@ Report Launcher::launch(std::span<const int64_t> symbols, std::span<void* const>
           : std::clamp<int64_t>(blocks / std::max(wave_blocks, least_share * length(source.blocks)), 1, UINT16_MAX);
   int64_t width = 0;
   for (size_t k = 0; k < parts; ++k) given[k] = width += (given[parts + k] + waves - 1) / waves;
-  for (const Argument& argument : source.arguments) given.push_back(value(argument));
+  for (const LaunchArgument& argument : source.arguments) given.push_back(value(argument));
 
   const bool wide = std::ranges::any_of(source.conditions.magnitudes,
                                         [&](const Size& size) { return size.evaluate(symbols) > narrow_limit; });

@@ -52,7 +52,7 @@ class CudaLaunches {
     }));
     std::set<BufferId> buffers;
     for (const Source* source : {&aligned, &general}) {
-      for (const Argument& argument : source->arguments) buffers.insert(argument.buffer);
+      for (const LaunchArgument& argument : source->arguments) buffers.insert(argument.buffer);
     }
     PlannedKernel planned = describe_launch(draft, buffers, aligned.functions, graph_);
     const auto launcher =

@@ -102,7 +102,7 @@ std::string Memory::address(const Place& place, Point point, Packing packing) {
                        slot->second.second, code_.index(index.offset));
   } else {
     // Pieces that differ only in where they start are then the same code.
-    const Argument start{access.buffer, index.offset * byte_size(access.dtype)};
+    const LaunchArgument start{access.buffer, index.offset * byte_size(access.dtype)};
     if (packing.width > 1) code_.require_multiple(start, packing.width * byte_size(access.dtype));
     base = code_.value("global<{}>({})", type, code_.number(start));
   }

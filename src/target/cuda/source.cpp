@@ -15,7 +15,7 @@ constexpr size_t variant_limit = 2;
 
 using Family = std::vector<const PartCode*>;
 
-bool is_constant(const Argument& argument) { return argument.buffer < 0 && argument.value.is_static(); }
+bool is_constant(const LaunchArgument& argument) { return argument.buffer < 0 && argument.value.is_static(); }
 
 template <typename Key>
 std::vector<Family> grouped(const Family& parts, Key key_of) {
@@ -31,7 +31,8 @@ std::vector<Family> grouped(const Family& parts, Key key_of) {
 
 std::string constants_of(const PartCode& part) {
   std::string key;
-  for (const Argument& argument : part.arguments) key += is_constant(argument) ? argument.value.text() + "," : "?,";
+  for (const LaunchArgument& argument : part.arguments)
+    key += is_constant(argument) ? argument.value.text() + "," : "?,";
   return key;
 }
 
@@ -48,7 +49,7 @@ std::vector<Family> families_of(const std::vector<PartCode>& parts) {
 
 /// Adds a family's function and arguments, and returns how many of those each of its parts has.
 int add_function(Source& source, const Family& family, int number) {
-  const std::vector<Argument>& first = family.front()->arguments;
+  const std::vector<LaunchArgument>& first = family.front()->arguments;
   source.functions += fmt::format("INLINE void part{}(Index block, const i64* given, u8* shared) {{\n", number);
   std::vector<int> passed;
   for (int k = 0; k < length(first); ++k) {

@@ -15,7 +15,7 @@ struct Source {
   std::string functions;
   std::string body;  ///< of the kernel
   std::vector<Size> blocks;
-  std::vector<Argument> arguments;
+  std::vector<LaunchArgument> arguments;
   Conditions conditions;
   int threads = 0;
 
