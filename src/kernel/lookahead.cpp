@@ -14,6 +14,8 @@ constexpr int own_prefetch_limit = 12;
 constexpr double long_formula = 24;
 constexpr int64_t lead_bytes = 3072;
 constexpr int64_t prefetched_tile_bytes = 64 * 1024;
+constexpr int many_nests = 8;
+constexpr int64_t piece_bytes = 256;
 
 /// A symbolic loop that typically runs once counts as none.
 Shape extents_of(const Nest& nest) {
@@ -53,9 +55,34 @@ Instr prefetch_of(const Instr& access, Index ahead) {
   return {.kind = Instr::Kind::prefetch, .dtype = access.dtype, .indices = {std::move(ahead)}, .buffer = access.buffer};
 }
 
+bool is_distant(const Instr& instr, const std::vector<Buffer>& buffers) {
+  return instr.touches_memory() && !instr.cached && instr.write != Write::stream &&
+         estimate(buffers[instr.buffer].shape) * byte_size(instr.dtype) >= distant_bytes;
+}
+
+/// Nests that each map a short piece of long rows, as in a table of features, leave the processor no stream to follow.
+/// Each requests its piece of the next tile's input, and the result's lines that a later nest will write.
+void prefetch_pieces_of_rows(Nest& nest, const std::vector<Buffer>& buffers) {
+  if (nest.axes.size() != 2 || nest.axes[0].role != Role::parallel || nest.axes[1].role != Role::parallel) return;
+  const int64_t width = nest.axes[1].extent.hint();
+  const auto is_piece = [&](const Instr& instr) {
+    return is_distant(instr, buffers) && instr.indices[0].terms.size() == 2 && instr.indices[0].coefficient(1) == 1 &&
+           width * byte_size(instr.dtype) <= piece_bytes && instr.indices[0].coefficient(0).hint() >= 4 * width;
+  };
+  for (const Instr& piece : filtered(nest.code, is_piece)) {
+    const Index& index = piece.indices[0];
+    const Size lead = piece.is_store() ? Size(2 * cache_line / byte_size(piece.dtype))
+                                       : index.coefficient(0) * nest.axes[0].extent.hint();
+    nest.code.push_back(prefetch_of(piece, index + Index{lead}));
+  }
+}
+
 }  // namespace
 
 void prefetch_ahead(std::vector<TileNest>& nests, const std::vector<Buffer>& buffers) {
+  if (length(nests) >= many_nests) {
+    for (TileNest& tile : nests) prefetch_pieces_of_rows(tile.nest, buffers);
+  }
   const auto effort = [](const TileNest& tile) {
     return tile.nest.cost() * static_cast<double>(product(extents_of(tile.nest)).hint());
   };
@@ -68,10 +95,7 @@ void prefetch_ahead(std::vector<TileNest>& nests, const std::vector<Buffer>& buf
   std::vector<Instr> others;
   for (auto tile = nests.begin(); tile != nests.end(); ++tile) {
     for (const Instr& instr : tile->nest.code) {
-      if (!instr.touches_memory() || instr.cached || instr.write == Write::stream || contains(seen, instr.buffer) ||
-          estimate(buffers[instr.buffer].shape) * byte_size(instr.dtype) < distant_bytes) {
-        continue;
-      }
+      if (!is_distant(instr, buffers) || instr.kind == Instr::Kind::prefetch || contains(seen, instr.buffer)) continue;
       const Index& index = instr.indices[0];
       if (tile == busiest) {
         if (const int64_t lead = own_lead(tile->nest, instr)) own.push_back(prefetch_of(instr, index + Index{lead}));

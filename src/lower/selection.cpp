@@ -27,7 +27,8 @@ std::vector<Coordinate> attach(const Selection& selection, std::vector<NodeId>& 
 std::vector<Literal> values_of(const Graph& graph, NodeId id, int64_t count, int depth = 0) {
   constexpr int depth_limit = 12;
   const Node& node = graph[id];
-  if (const auto* fixed = node.as<Constant>()) return {static_cast<size_t>(count), convert(fixed->value, node.dtype)};
+  if (const auto* fixed = node.as<Constant>())
+    return transformed(count_to(static_cast<int>(count)), [&](int) { return convert(fixed->value, node.dtype); });
   const int axis = position_of(node.shape, count);
   if (depth > depth_limit || product(node.shape) != count || axis == length(node.shape)) return {};
   const auto counts_up = [&](const Affine& at) { return at.offset == 0 && at.steps[axis] == 1; };

@@ -103,12 +103,13 @@ int leaves_of(const Graph& graph, NodeId id) {
 
 /// `f(cat(a, b), c)` is `cat(f(a, c[:n]), f(b, c[n:]))`, which never stores the inner concatenation. The pieces are cut
 /// again at the borders within them and at those of the other operands, if that makes few enough.
-std::optional<Tensor> cut_at_borders(Site site, const Node& node, const std::vector<bool>& sole_use) {
+std::optional<Tensor> cut_at_borders(Site site, const Node& node, const std::vector<bool>& sole_use,
+                                     int most_leaves = leaf_limit) {
   int leaves = 1;
   for (int k = 0; k < length(node.operands); ++k)
     leaves *=
         sole_use[k] && position_of(node.operands, node.operands[k]) == k ? leaves_of(*site.graph, node.operands[k]) : 1;
-  const bool cuts_again = leaves <= leaf_limit && !site.graph->on_gpu;
+  const bool cuts_again = leaves <= most_leaves && !site.graph->on_gpu;
   for (int k = 0; k < length(node.operands); ++k) {
     const Node joined = (*site.graph)[node.operands[k]];
     const auto* inner = joined.as<Concat>();
@@ -122,7 +123,7 @@ std::optional<Tensor> cut_at_borders(Site site, const Node& node, const std::vec
         const Tensor rows = part_of({site, node.operands[other]}, inner->axis, start, count);
         part.operands.push_back((cuts_again && sole_use[other] ? distribute_view(rows).value_or(rows) : rows).id());
       }
-      const std::optional<Tensor> finer = cuts_again ? cut_at_borders(site, part, sole_use) : std::nullopt;
+      const std::optional<Tensor> finer = cuts_again ? cut_at_borders(site, part, sole_use, leaves - 1) : std::nullopt;
       pieces.push_back(finer ? *finer
                              : Tensor(site, piece).derive(part.primitive, part.operands, part.dtype, part.shape));
       start += count;

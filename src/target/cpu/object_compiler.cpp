@@ -17,20 +17,8 @@ namespace axfuse::cpu {
 
 namespace {
 
-/// Past this many dependent steps, the processor no longer sees from one vector's to the next one's.
-constexpr int long_chain = 28;
-
-int longest_chain(const Nest& nest) {
-  std::vector<int> lengths;
-  const std::vector<AxisSet> varies = dependences(nest);
-  for (const Instr& instr : nest.code) {
-    int before = 0;
-    for (const Ref operand : instr.operands)
-      before = std::max(before, varies[operand] == varies[lengths.size()] ? lengths[operand] : 0);
-    lengths.push_back(before + (cost(instr) > 0 ? 1 : 0));
-  }
-  return std::ranges::max(lengths);
-}
+/// Past this many multiply-adds, the processor no longer sees from one vector's formula to the next one's.
+constexpr int long_formula_steps = 14;
 
 /// LLVM's scheduler saves registers by finishing one vector before it starts the next. Without it they take turns.
 class Passes final : public llvm::legacy::PassManager {
@@ -72,7 +60,7 @@ std::string ObjectCompiler::compile(const std::string& name, const Nest& nest, c
   llvm::SmallString<0> object;
   llvm::raw_svector_ostream output(object);
   {
-    Passes passes(longest_chain(nest) < long_chain);
+    Passes passes(std::ranges::count(nest.code, Op::fma, &Instr::op) < long_formula_steps);
     if (target_->addPassesToEmitFile(passes, output, nullptr, llvm::CodeGenFileType::ObjectFile))
       fail("LLVM cannot write objects for {}", machine_.triple);
     passes.run(module);
