@@ -19,6 +19,8 @@ def contender(name, program, inputs, dynamic=False):
         return frozen_inductor(program, inputs, dynamic)
     if name == "onnxruntime":
         return onnx_runtime(program, inputs)
+    if name == "jax":
+        return in_jax(program.__qualname__.partition(".")[0])
     return torch.compile(program, backend=name, dynamic=dynamic)
 
 
@@ -27,6 +29,13 @@ def frozen_inductor(program, inputs, dynamic):
     with torch._inductor.config.patch(freezing=True):  # Dynamo reads this before it sees the option
         compiled(*copy.deepcopy(inputs))
     return compiled
+
+
+def in_jax(workload):
+    """None for a workload that has no translation. Needs jax."""
+    from jax_blocks import translation_of
+
+    return translation_of(workload)
 
 
 def onnx_runtime(module, inputs):

@@ -11,105 +11,121 @@ from torch import rand, randint, randn
 WORKLOADS, workload = registry()
 
 
-@workload("pose", large=(32, 17, 97, 73))
-def soft_argmax(batch, joints, height, width):
-    def program(heatmaps):
-        weight = (heatmaps.float().flatten(2) * 10).softmax(-1).view_as(heatmaps)
-        x, y = (weight.sum(2) * torch.arange(width)).sum(-1), (weight.sum(3) * torch.arange(height)).sum(-1)
-        return torch.stack([x / width, y / height], -1)
+@workload("detection", large=(8401, 43))
+def assign_anchors(anchors, objects):
+    def program(points, boxes, scores):
+        sides = torch.cat([points - boxes[:, None, :2], boxes[:, None, 2:] - points], -1)
+        inside = sides.amin(-1) > 1e-9
+        centre = (sides[..., :2].minimum(sides[..., 2:]) / sides[..., :2].maximum(sides[..., 2:])).prod(-1)
+        quality = torch.where(inside, scores.sqrt() * centre.abs() ** 6, 0)
+        return quality.max(0)
 
-    return program, (randn(batch, joints, height, width).half(),)
-
-
-@workload("stereo", large=(2, 32, 95, 311))
-def cost_volume(batch, channels, height, width):
-    def program(left, right):
-        padded = F.pad(right, (8, 0))
-        costs = [(left * padded[..., shift : shift + width]).mean(1) for shift in range(9)]
-        return F.leaky_relu(torch.stack(costs, 1), 0.1)
-
-    return program, (randn(batch, channels, height, width), randn(batch, channels, height, width))
+    corner = rand(objects, 2) * 400
+    boxes = torch.cat([corner, corner + 20 + rand(objects, 2) * 220], 1)
+    return program, (rand(anchors, 2) * 640, boxes, rand(objects, anchors))
 
 
-@workload("vocoder", large=(3, 192, 7001))
-def gated_residual(batch, channels, samples):
-    def program(both, speaker, x, mask):
-        signal, gate = (both + speaker).chunk(2, 1)
-        return (x + signal.tanh() * gate.sigmoid()) * mask * math.sqrt(0.5)
+@workload("speech", large=(13, 1501, 80))
+def normalize_and_mask_features(batch, frames, bands):
+    def program(mel, lengths, starts):
+        time = torch.arange(frames)[:, None]
+        valid, count = time < lengths[:, None, None], lengths[:, None, None]
+        centred = (mel - (mel * valid).sum(1, keepdim=True) / count) * valid
+        spread = (centred.square().sum(1, keepdim=True) / count + 1e-5).sqrt()
+        hidden = (time >= starts[:, None, None]) & (time < starts[:, None, None] + 40)
+        return (centred / spread).masked_fill(hidden, 0)
 
-    shapes = ((batch, 2 * channels, samples), (batch, 2 * channels, 1), (batch, channels, samples))
-    return program, (*(randn(shape).bfloat16() for shape in shapes), rand(batch, 1, samples) < 0.9)
-
-
-@workload("protein", large=(383, 39))
-def distogram(residues, bins):
-    def program(atoms, present):
-        beta = atoms[:, 4]
-        square = (beta[:, None] - beta).square().sum(-1, keepdim=True)
-        lower = torch.linspace(3.25, 50.75, bins) ** 2
-        upper = torch.cat([lower[1:], lower.new_full((1,), 1e8)])
-        return ((square > lower) & (square < upper)) * (present[:, None] * present)[..., None]
-
-    return program, (randint(-60, 60, (residues, 14, 3)) / 4, (rand(residues) < 0.95).float())
+    return program, (randn(batch, bands, frames).mT, randint(700, frames, (batch,)), randint(600, (batch,)))
 
 
-@workload("lidar", large=(300_007, 432, 496))
-def pillar_offsets(points, columns, rows):
-    def program(cloud, pillar):
-        total = cloud.new_zeros(columns * rows, 3).index_add(0, pillar, cloud[:, :3])
-        count = cloud.new_zeros(columns * rows).index_add(0, pillar, cloud.new_ones(points))
-        return torch.cat([cloud, cloud[:, :3] - (total / count.clamp(min=1)[:, None])[pillar]], 1)
+@workload("diffusion", large=(2, 320, 57, 75))
+def skip_connection(batch, channels, height, width):
+    def program(coarse, skip, gain, bias, time):
+        joined = torch.cat([F.interpolate(coarse, size=skip.shape[2:]), skip], 1)
+        return F.silu(F.group_norm(joined, 32, gain, bias) + time[..., None, None])
 
-    return program, (randn(points, 4), skewed(columns * rows, points))
-
-
-@workload("weather", large=(37, 181, 360))
-def potential_vorticity(levels, latitudes, longitudes):
-    def program(u, v, temperature, pressure, coriolis):
-        theta = temperature * (1000 / pressure) ** 0.286
-        curl = (v.roll(-1, 2) - v.roll(1, 2))[:, 1:-1] - (u[:, 2:] - u[:, :-2])
-        return -9.81 * (curl / 2.2e5 + coriolis)[1:] * theta.diff(dim=0)[:, 1:-1] / pressure.diff(dim=0)
-
-    u, v, temperature = randn(3, levels, latitudes, longitudes, dtype=torch.float64)
-    pressure = torch.linspace(1000, 10, levels, dtype=torch.float64)[:, None, None]
-    return program, (u.clone(), v.clone(), temperature + 250, pressure, rand(latitudes - 2, 1).double() * 1e-4)
+    maps = randn(batch, channels, (height + 1) // 2, (width + 1) // 2), randn(batch, channels, height, width)
+    return program, (*map(channels_last, maps), randn(2 * channels), randn(2 * channels), randn(batch, 2 * channels))
 
 
-@workload("serving", large=(8, 96, 57))
-def requantize(batch, channels, side):
-    def program(totals, skip, scale, bias):
-        real = (totals + bias).float() * scale + (skip.float() - 3) * 0.02
-        return (F.relu6(real) * 32).round().to(torch.uint8)
+@workload("ranking", large=(2047, 51, 48, 200_000))
+def attend_to_history(batch, history, width, items):
+    def program(table, clicked, candidate):
+        keys, query = table[clicked], table[candidate]
+        score = (keys * query[:, None]).sum(-1) / math.sqrt(width)
+        weight = score.masked_fill(clicked == 0, -1e9).softmax(-1)
+        interest = (keys * weight[..., None]).sum(1)
+        return torch.cat([interest, query, interest * query], -1)
 
-    shape = (batch, channels, side, side)
-    totals, skip = randint(-9999, 9999, shape, dtype=torch.int32), randint(-128, 128, shape, dtype=torch.int8)
-    scale, bias = randint(1, 9, (channels, 1, 1)) / 8192, randint(-99, 99, (channels, 1, 1), dtype=torch.int32)
-    return program, (channels_last(totals), channels_last(skip), scale, bias)
-
-
-@workload("train", large=(255, 10_575))
-def angular_margin_loss(batch, identities):
-    def program(cosine, label):
-        shifted = cosine * math.cos(0.5) - (1 - cosine**2).sqrt() * math.sin(0.5)
-        return F.cross_entropy(30 * torch.where(torch.arange(identities) == label[:, None], shifted, cosine), label)
-
-    return program, ((rand(batch, identities) * 1.6 - 0.8).requires_grad_(), skewed(identities, batch))
+    clicked = skewed(items, batch * history).view(batch, history)
+    return program, (randn(items, width), clicked, randint(items, (batch,)))
 
 
-@workload("train", large=(4, 3, 509, 511))
-def restoration_loss(batch, channels, height, width):
-    def program(image, target):
-        variation = image.diff(dim=2).abs().mean() + image.diff(dim=3).abs().mean()
-        return ((image - target) ** 2 + 1e-6).sqrt().mean() + 0.1 * variation
+@workload("points", large=(60_001, 3, 9001, 37))
+def interpolate_features(points, neighbours, known, channels):
+    def program(position, known_position, features, nearest):
+        weight = 1 / ((position[:, None] - known_position[nearest]).norm(dim=-1) + 1e-8)
+        return (features[nearest] * (weight / weight.sum(1, keepdim=True))[..., None]).sum(1)
 
-    return program, (rand(batch, channels, height, width, requires_grad=True), rand(batch, channels, height, width))
+    return program, (rand(points, 3), rand(known, 3), randn(known, channels), randint(known, (points, neighbours)))
 
 
-@workload("train", large=(16_385, 26, 18))
-def field_attention(batch, fields, width):
-    def program(table, gate, ids):
-        embedded = F.embedding(ids, table)
-        return (embedded * (embedded.mean(-1) * gate).sigmoid()[..., None]).sum(1)
+@workload("simulation", large=(771, 1023))
+def reaction_diffusion(height, width):
+    def program(u, v):
+        def laplacian(t):
+            return t.roll(1, 0) + t.roll(-1, 0) + t.roll(1, 1) + t.roll(-1, 1) - 4 * t
 
-    learnt = (randn(100_003, width, requires_grad=True), randn(fields, requires_grad=True))
-    return program, (*learnt, skewed(100_003, batch * fields).view(batch, fields))
+        reaction = u * v * v
+        return u + 0.16 * laplacian(u) - reaction + 0.035 * (1 - u), v + 0.08 * laplacian(v) + reaction - 0.1 * v
+
+    return program, (rand(height, width, dtype=torch.float64), rand(height, width, dtype=torch.float64))
+
+
+@workload("language", large=(3, 333, 20, 128))
+def normalize_and_quantize_keys(batch, length, heads, width):
+    def program(packed, gain):
+        keys = F.rms_norm(packed[:, :, 1], (width,), gain, 1e-6).transpose(1, 2).float()
+        low, high = keys.aminmax(dim=-1, keepdim=True)
+        scale = (high - low).clamp(min=1e-5) / 255
+        return ((keys - low) / scale).half().contiguous(), low, scale
+
+    return program, (randn(batch, length, 3, heads, width).bfloat16(), randn(width).bfloat16())
+
+
+@workload("train", large=(1023, 1023))
+def sigmoid_contrastive_loss(images, texts):
+    def program(similarity, temperature, bias):
+        signs = 2 * torch.eye(images, texts) - 1
+        return -F.logsigmoid(signs * (similarity * temperature.exp() + bias)).sum(1)
+
+    shapes = ((images, texts), (1,), (1,))
+    return program, tuple(randn(shape, requires_grad=True) for shape in shapes)
+
+
+@workload("train", large=(5, 4, 93, 127))
+def variational_bound(batch, channels, height, width):
+    def program(moments, noise, decoded, image):
+        mean, log_variance = moments.chunk(2, 1)
+        log_variance = log_variance.clamp(-30, 20)
+        divergence = 0.5 * (mean.square() + log_variance.exp() - 1 - log_variance).sum((1, 2, 3))
+        sample = mean + (0.5 * log_variance).exp() * noise
+        return (decoded - image).abs().mean((1, 2, 3)) + 1e-3 * divergence + sample.square().mean((1, 2, 3))
+
+    latent, full = (batch, channels, height, width), (batch, 3, 4 * height, 4 * width)
+    moments = randn(batch, 2 * channels, height, width, requires_grad=True)
+    return program, (moments, randn(latent), randn(full, requires_grad=True), randn(full))
+
+
+@workload("optimizer", large=(1001, 2731))
+def lamb_step(rows, columns):
+    def program(weight, grad, mean, square):
+        grad = grad.float()
+        mean.mul_(0.9).add_(grad, alpha=0.1)
+        square.mul_(0.999).addcmul_(grad, grad, value=0.001)
+        update = mean / (square.sqrt() + 1e-6) + 0.01 * weight
+        weight.sub_(update * (1e-3 * weight.norm() / update.norm()))
+        return ()
+
+    shape = (rows, columns)
+    return program, (randn(shape), randn(shape).bfloat16(), randn(shape), rand(shape) + 0.1)
