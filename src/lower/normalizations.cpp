@@ -48,8 +48,7 @@ struct Norm {
   [[nodiscard]] Tensor count() const { return scalar(x.site(), count_of(x, axes), x.dtype()); }
   [[nodiscard]] Tensor parameter(Call& call, std::string_view name) const {
     const DType given = call.tensor(name).dtype();
-    const DType input = call.tensor("input").dtype();
-    only_if(given == input || given == arithmetic_type(input), "a parameter has another type");
+    only_if(given == x.dtype() || given == call.tensor("input").dtype(), "a parameter has another type");
     return call.operand(name, x.dtype()).reshape(parameter_shape);
   }
   [[nodiscard]] Tensor statistic(Call& call, std::string_view name) const {
@@ -64,9 +63,13 @@ struct Norm {
     return call.has("bias") ? multiply_add(value, scale, parameter(call, "bias")) : value * scale;
   }
 
-  /// The gradient of the input, given that of the normalized values.
-  [[nodiscard]] Tensor input_gradient(const Tensor& grad, const Tensor& normalized, const Tensor& inverse_std) const {
-    return multiply_add(normalized, -mean(grad * normalized, axes), grad - mean(grad, axes)) * inverse_std;
+  /// The gradient of the input over `inverse_std`, given that of the normalized values and the sum of their `products`.
+  [[nodiscard]] Tensor unscaled_gradient(Call& call, const Tensor& grad, const Tensor& normalized,
+                                         const Tensor& products, const Tensor& inverse_std) const {
+    const Tensor centered = grad - mean(grad, axes);
+    // Two values normalize to nearly 1 and -1 whatever they are, and the general formula cancels down to its rounding.
+    if (count_of(x, axes) == 2 && call.has("eps")) return centered * (call.real("eps") * inverse_std * inverse_std);
+    return multiply_add(normalized, -(products / count()), centered);
   }
 };
 
@@ -105,18 +108,19 @@ Outputs normalize(Call& call, const Norm& norm, bool weight_varies_fastest) {
   return {y.reshape(call.tensor("input").shape()), center, inverse_std};
 }
 
-Outputs normalize_backward(Call& call, Norm norm) {
-  call.ignore({"output_mask", "bias"});
+Outputs normalize_backward(Call& call, const Norm& norm) {
+  call.ignore({"output_mask", "bias", "eps"});
   only_if(!norm.x.is_empty(), "the input is empty");
-  // Two values normalize to nearly 1 and -1 whatever they are, so their gradient is the little that does not cancel.
-  if (count_of(norm.x, norm.axes) == 2) norm.x = norm.x.to(call.widest_float());
   const Tensor grad = call.operand("grad_out", norm.x.dtype()).reshape(norm.x.shape());
   const Tensor inverse_std = norm.statistic(call, "rstd");
   const Tensor normalized = (norm.x - norm.statistic(call, "mean")) * inverse_std;
   const int leading = norm.x.rank() - length(norm.parameter_shape);
   const Axes shared = filtered(count_to(norm.x.rank()),
                                [&](int axis) { return axis < leading || norm.parameter_shape[axis - leading] == 1; });
-  const Tensor input_grad = norm.input_gradient(norm.times_weight(call, grad), normalized, inverse_std);
+  const Tensor weighted = norm.times_weight(call, grad);
+  const Tensor input_grad =
+      norm.unscaled_gradient(call, weighted, normalized, (weighted * normalized).sum(norm.axes), inverse_std) *
+      inverse_std;
   return {input_grad.reshape(call.tensor("input").shape()), (grad * normalized).sum(shared), grad.sum(shared)};
 }
 
@@ -163,7 +167,7 @@ Outputs group_norm(Call& call) {
 Outputs group_norm_backward(Call& call) {
   const std::optional<Channels> channels = Channels::of(call);
   if (!channels) return normalize_backward(call, group_norm_of(call));
-  call.ignore({"output_mask"});
+  call.ignore({"output_mask", "eps"});
   const Norm norm = channels->norm();
   const Tensor grad = call.operand("grad_out", norm.x.dtype());
   const Tensor inverse_std = channels->spread(call.operand("rstd", norm.x.dtype()));
@@ -240,10 +244,11 @@ Outputs batch_norm_backward(Call& call) {
   const Tensor grad = call.operand("grad_out", norm.x.dtype());
   const Tensor inverse_std =
       training ? norm.parameter(call, "save_invstd") : inverse_std_of(call, norm.parameter(call, "running_var"));
-  const Tensor normalized = (norm.x - norm.parameter(call, training ? "save_mean" : "running_mean")) * inverse_std;
-  const Tensor scale = norm.times_weight(call, inverse_std);
-  return {training ? norm.input_gradient(grad, normalized, scale) : grad * scale, (grad * normalized).sum(norm.axes),
-          grad.sum(norm.axes)};
+  const Tensor deviation = norm.x - norm.parameter(call, training ? "save_mean" : "running_mean");
+  const Tensor products = (grad * deviation).sum(norm.axes) * inverse_std;
+  const Tensor unscaled =
+      training ? norm.unscaled_gradient(call, grad, deviation * inverse_std, products, inverse_std) : grad;
+  return {unscaled * norm.times_weight(call, inverse_std), products, grad.sum(norm.axes)};
 }
 
 }  // namespace

@@ -12,7 +12,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from axfuse._torch_private import masks
-from support import assert_close, assert_same_run, check, on_gpu
+from support import assert_close, assert_same_run, check, on_gpu, run
 from torch import nn, randint, randn
 from torch.utils.checkpoint import checkpoint
 
@@ -160,9 +160,21 @@ def test_group_norm_of_large_planes(layout):
     check(lambda x, w, b: F.group_norm(x, 4, w, b) * F.group_norm(x, 1), x, trained(12), trained(12), cancels=True)
 
 
-def test_the_gradient_of_a_normalized_pair():
-    x = torch.tensor([[-8.478373528, -1.765825868]], requires_grad=True)
-    check(lambda x: F.layer_norm(x, (2,)), x, cancels=True)
+@pytest.mark.parametrize(
+    "normalize",
+    [
+        lambda x: F.layer_norm(x, (2,), eps=1e-4),
+        lambda x: F.group_norm(x, 1),
+        lambda x: F.batch_norm(x.t(), None, None, training=True),
+    ],
+)
+def test_the_gradient_of_a_normalized_pair_does_not_cancel(normalize):
+    x, wide = (
+        torch.tensor([[-8.5, -1.75], [3, 3.125], [40, 1]], dtype=t, requires_grad=True)
+        for t in (torch.float32, torch.float64)
+    )
+    got, want = run(torch.compile(normalize, backend="axfuse"), [x])[2], run(normalize, [wide])[2]
+    torch.testing.assert_close(got[0].double(), want[0], rtol=1e-5, atol=0)
 
 
 @pytest.mark.cpu_only

@@ -41,4 +41,4 @@ if __name__ == "__main__":
     args = parser.parse_args()
     torch.set_num_threads(1)
     for function_name in args.functions:
-        print(f"{function_name:8}{worst_error(function_name, args.vector_bytes, args.stride):.2f} ULP", flush=True)
+        print(f"{function_name:12}{worst_error(function_name, args.vector_bytes, args.stride):.2f} ULP", flush=True)

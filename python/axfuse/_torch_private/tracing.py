@@ -4,6 +4,7 @@ import collections
 import contextlib
 import dataclasses
 import functools
+import operator
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -30,6 +31,8 @@ aten = torch.ops.aten
 
 DECOMPOSED = (aten._chunk_cat, aten._unsafe_masked_index, aten._unsafe_masked_index_put_accumulate)
 
+EXTRA_ARGUMENTS = "axfuse_arguments"
+"""A key of a node's `meta`."""
 LOG_SOFTMAX = aten._log_softmax.default
 BAG_GRADIENT = aten._embedding_bag_backward.default
 
@@ -101,8 +104,9 @@ def describe_expression(size: torch.SymInt, expression: sympy.Expr) -> tuple[int
     return hint, low, high
 
 
-def cut_forward_from_backward(*args: Any, **kwargs: Any) -> Any:
+def cut_forward_from_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's minimum cut, told what fuses here. Its own lists name what is left after Inductor's decompositions."""
+    _note_epsilons(joint)
     usual = partitioners.get_default_op_list()
     views = [aten.detach, aten.transpose, aten.split_with_sizes]
     cheap = [*views, aten.index_select, aten.embedding, aten.flip, aten.masked_fill]
@@ -122,9 +126,23 @@ def cut_forward_from_backward(*args: Any, **kwargs: Any) -> Any:
         # On a GPU this gives checkpointed dropout a generator of its own, and so other values than eager mode's.
         torch._functorch.config.patch(graphsafe_rng_functionalization=False),
     ):
-        forward, backward = partitioners.min_cut_rematerialization_partition(*args, **kwargs)
+        forward, backward = partitioners.min_cut_rematerialization_partition(joint, *args, **kwargs)
     _recompute_positions(forward, backward)
     return forward, backward
+
+
+def _note_epsilons(joint: GraphModule) -> None:
+    """Gives the backward of a norm its forward's `eps`, as an argument that only lowering sees."""
+    for forward, backward, rstd in [
+        (aten.native_layer_norm.default, aten.native_layer_norm_backward.default, 4),
+        (aten.native_group_norm.default, aten.native_group_norm_backward.default, 3),
+    ]:
+        for node in joint.graph.find_nodes(op="call_function", target=backward):
+            source = node.args[rstd]
+            while source.target in (operator.getitem, aten.detach.default, aten.alias.default):
+                source = source.args[0]
+            if source.target is forward and isinstance(source.args[-1], float):
+                node.meta[EXTRA_ARGUMENTS] = {"eps": source.args[-1]}
 
 
 def _recompute_positions(forward: GraphModule, backward: GraphModule) -> None:
