@@ -61,8 +61,8 @@ def _bag_gradient(grad: torch.Tensor, indices: torch.Tensor, offsets: torch.Tens
     terms = grad.index_select(0, bag)
     if weights is not None:
         terms = terms * weights[:, None]
-    if mode == _SUM and grad.dtype is torch.float32 and offsets.size(0) > bags:
-        # Of PyTorch's forward kernels, only this one stops at a closing offset that is short of the indices.
+    if mode == _SUM and offsets.size(0) > bags and statically_known_true(rest[0].numel() == 0):
+        # The forward kernel that keeps no record stops at a closing offset that is short of the indices.
         terms = torch.where(torch.arange(count, device=grad.device)[:, None] < offsets[bags], terms, 0)
     return aten.embedding_dense_backward(terms, indices, rows, padding, False)
 

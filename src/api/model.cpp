@@ -2,6 +2,7 @@
 #include <oneapi/tbb/info.h>
 #include <oneapi/tbb/parallel_for.h>
 #include <oneapi/tbb/partitioner.h>
+#include <oneapi/tbb/task_arena.h>
 
 #include <set>
 
@@ -63,9 +64,8 @@ PlainObject object_of(const DLTensor& tensor, const std::string& name) {
 
 Engine::Engine(const Settings& settings)
     : jit(cpu::Machine::host(), ObjectCache(settings.cache_folder)),
-      threads{settings.threads > 0 ? settings.threads : tbb::info::default_concurrency()},
-      arena_(std::make_shared<tbb::task_arena>(threads.count)) {
-  threads.run = [arena = arena_](int workers, WorkerFunction work) {
+      threads{settings.threads > 0 ? settings.threads : tbb::info::default_concurrency()} {
+  threads.run = [arena = std::make_shared<tbb::task_arena>(threads.count)](int workers, WorkerFunction work) {
     arena->execute([&] { tbb::parallel_for(0, workers, work, tbb::static_partitioner()); });
   };
 }

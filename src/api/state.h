@@ -1,7 +1,6 @@
 #pragma once
 
 #include <axfuse/axfuse.h>
-#include <oneapi/tbb/task_arena.h>
 
 #include "compile.h"
 #include "export/plain_host.h"
@@ -9,15 +8,11 @@
 namespace axfuse {
 
 /// The compiler and the threads that one set of settings asks for.
-class Engine {
- public:
+struct Engine {
   explicit Engine(const Settings& settings);
 
   cpu::Jit jit;
   Threads threads;
-
- private:
-  std::shared_ptr<tbb::task_arena> arena_;
 };
 
 struct Model::State {

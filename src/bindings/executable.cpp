@@ -81,13 +81,11 @@ Executable::Executable(std::shared_ptr<const TorchApi> torch, Compiled compiled,
       result_(std::move(result)),
       recycler_(std::move(recycler)),
       allocations_(program_.object_count) {
-  const auto is_static = [](const Shape& shape) { return std::ranges::all_of(shape, &Size::is_static); };
-  const auto numbers = [](const Shape& shape) { return transformed(shape, std::mem_fn(&Size::constant)); };
   for (const Program::Step& step : program_.steps) {
     const auto* tensor = std::get_if<Program::AllocateTensor>(&step);
     if (tensor == nullptr || !is_static(tensor->shape) || !is_static(tensor->strides)) continue;
     allocations_[tensor->object] =
-        torch_->arguments_for_empty(tensor->dtype, numbers(tensor->shape), numbers(tensor->strides));
+        torch_->arguments_for_empty(tensor->dtype, constants(tensor->shape), constants(tensor->strides));
   }
 }
 

@@ -111,8 +111,7 @@ class Auditor {
     require(offset || !input.frozen, "a frozen input has no weight");
     if (!offset) return;
     const HostValue& held = *input.host_value();
-    require(held.kind == HostValue::Kind::tensor && std::ranges::all_of(input.shape, &Size::is_static) &&
-                std::ranges::all_of(held.strides, &Size::is_static),
+    require(held.kind == HostValue::Kind::tensor && is_static(input.shape) && is_static(held.strides),
             "a weight is a tensor of fixed sizes");
     const auto bytes = std::ssize(PlainObject::of_weight(input, nullptr).storage);
     require(*offset >= 0 && *offset % FrozenGraph::alignment == 0 && *offset <= frozen_.weight_bytes - bytes,

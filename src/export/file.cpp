@@ -19,6 +19,7 @@ constexpr uint32_t format_version = 1;
 /// As in PNG, the last four bytes show whether line endings were converted on the way.
 constexpr std::array<char, 8> magic = {'\x89', 'A', 'X', 'F', '\r', '\n', '\x1a', '\n'};
 constexpr uint64_t longest_graph = uint64_t{256} << 20;
+constexpr const char* too_long = "its graph is longer than the limit of 256 MiB";
 
 struct Header {
   std::array<char, 8> start = magic;
@@ -43,6 +44,7 @@ uint32_t checksum_of(const std::string& graph, const FrozenGraph& frozen) {
 
 void save(const FrozenGraph& frozen, const std::filesystem::path& path) {
   const std::string graph = to_json_text(frozen);
+  if (graph.size() > longest_graph) throw std::length_error(fmt::format("the program cannot be saved: {}", too_long));
   const Header header{magic, format_version, checksum_of(graph, frozen), graph.size(),
                       static_cast<uint64_t>(frozen.weight_bytes)};
   // Through a link, the file that it points to is replaced.
@@ -86,7 +88,7 @@ FrozenGraph load(const std::filesystem::path& path) {
   expect(header.graph_bytes <= body && header.weight_bytes <= body - header.graph_bytes, "it is cut short");
   expect(header.version > 0 && header.graph_bytes + header.weight_bytes == body,
          "it is damaged: its header does not fit its length");
-  expect(header.graph_bytes <= longest_graph, "its graph is longer than the limit of 256 MiB");
+  expect(header.graph_bytes <= longest_graph, too_long);
 
   std::string graph(header.graph_bytes, '\0');
   FrozenGraph stored;

@@ -104,8 +104,7 @@ PlainObject PlainObject::borrowing(const TensorView& tensor) {
 }
 
 PlainObject PlainObject::of_weight(const Node& input, std::byte* data) {
-  const auto numbers = [](const Shape& sizes) { return transformed(sizes, std::mem_fn(&Size::constant)); };
-  return borrowing({data, input.dtype, numbers(input.shape), numbers(input.host_value()->strides)});
+  return borrowing({data, input.dtype, constants(input.shape), constants(input.host_value()->strides)});
 }
 
 bool PlainHost::can_run(std::string_view op, const Node& external, const Graph& graph) {

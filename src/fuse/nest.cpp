@@ -58,6 +58,12 @@ std::vector<AxisSet> dependences(const Nest& nest) {
   return sets;
 }
 
+AxisSet moving_axes(const Instr& access, const std::vector<AxisSet>& varies) {
+  AxisSet moving;
+  for (const Index::Term& term : access.indices[0].terms) moving |= varies[term.ref];
+  return moving;
+}
+
 std::vector<bool> needed_for(const Nest& nest, const std::vector<Ref>& roots) {
   std::vector<bool> needed(nest.code.size());
   for (const Ref root : roots) needed[root] = true;

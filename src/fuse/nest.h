@@ -118,6 +118,9 @@ using AxisSet = std::bitset<64>;
 /// For each instruction, the positions of the axes that its value varies along.
 [[nodiscard]] std::vector<AxisSet> dependences(const Nest& nest);
 
+/// The axes that an access's address varies along, given its nest's `dependences`.
+[[nodiscard]] AxisSet moving_axes(const Instr& access, const std::vector<AxisSet>& varies);
+
 /// For each instruction, whether it is one of `roots` or one of them reads it, directly or not.
 [[nodiscard]] std::vector<bool> needed_for(const Nest& nest, const std::vector<Ref>& roots);
 

@@ -11,7 +11,8 @@ namespace axfuse {
 /// Which exception eager PyTorch raises for the same mistake.
 enum class ErrorKind : uint8_t { runtime, index };
 
-/// What to tell the user when a run-time check fails. `{value}` and `{bound}` in the message are filled in.
+/// What to tell the user when a run-time check fails. In the message, `{value}` is filled in, and then
+/// `{bound}` if it follows.
 struct Failure {
   ErrorKind kind = ErrorKind::runtime;
   std::string message;

@@ -10,18 +10,16 @@ namespace {
 
 bool is_frozen(const Graph& graph, const Node& node) {
   if (const auto* input = node.as<Input>()) return input->frozen;
-  const auto is_static = [](const Affine& map) {
-    return map.offset.is_static() && std::ranges::all_of(map.steps, &Size::is_static);
-  };
+  const auto is_fixed = [](const Affine& map) { return map.offset.is_static() && is_static(map.steps); };
   const auto* iota = node.as<Iota>();
   const auto* view = node.as<View>();
   const auto* overlay = node.as<Overlay>();
   const auto* check = node.as<Check>();
-  return !node.is<External, Store>() && std::ranges::all_of(node.shape, &Size::is_static) &&
+  return !node.is<External, Store>() && is_static(node.shape) &&
          std::ranges::all_of(node.operands, [&](NodeId id) { return graph[id].frozen; }) &&
-         (iota == nullptr || is_static(iota->value)) &&
-         (view == nullptr || std::ranges::all_of(view->source, is_static)) &&
-         (overlay == nullptr || std::ranges::all_of(overlay->region, is_static)) &&
+         (iota == nullptr || is_fixed(iota->value)) &&
+         (view == nullptr || std::ranges::all_of(view->source, is_fixed)) &&
+         (overlay == nullptr || std::ranges::all_of(overlay->region, is_fixed)) &&
          (check == nullptr || check->failure.bound.is_static());
 }
 

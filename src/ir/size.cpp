@@ -227,6 +227,10 @@ Shape with_size(Shape shape, int axis, const Size& size) {
   return shape;
 }
 
+bool is_static(const Shape& shape) { return std::ranges::all_of(shape, &Size::is_static); }
+
+std::vector<int64_t> constants(const Shape& shape) { return transformed(shape, std::mem_fn(&Size::constant)); }
+
 Shape contiguous_strides(const Shape& shape) {
   Shape strides(shape.size(), 1);
   for (int axis = length(shape) - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * shape[axis];

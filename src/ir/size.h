@@ -106,6 +106,9 @@ Size max(const Size& a, const Size& b);
 
 using Shape = std::vector<Size>;
 
+[[nodiscard]] bool is_static(const Shape& shape);
+/// The values of static sizes.
+[[nodiscard]] std::vector<int64_t> constants(const Shape& shape);
 [[nodiscard]] Size product(const Shape& shape);
 /// `shape` with one size replaced.
 [[nodiscard]] Shape with_size(Shape shape, int axis, const Size& size);

@@ -56,6 +56,7 @@ struct Verifier {
   }
   void operator()(const Map& map) const {
     const OpInfo& op = info(map.op);
+    require(map.op != Op::narrow, "only kernels have this primitive");
     require(length(node.operands) == op.arity, "wrong number of operands");
     const DType type = operand(op.arity - 1).dtype;
     for (int k = 0; k < op.arity; ++k) {

@@ -102,9 +102,9 @@ class Expander {
   Ref log1p(Ref x) {
     const Ref sum = op(Op::add, {x, 1.0});
     const Ref exponent = exponent_of(as(DType::int32, sum));
-    // The sum has lost digits of x, so only its exponent is used. The scale's inverse may be subnormal.
-    const Ref scale = op(Op::mul, {with_exponent(op(Op::sub, {exponent_bias + 2.0, exponent})), 0.25});
-    const Ref f = op(Op::fma, {x, scale, op(Op::sub, {scale, 1.0})});
+    // The sum has lost digits of x, so only its exponent is used. Four times that power's inverse is never subnormal.
+    const Ref scale = with_exponent(op(Op::sub, {exponent_bias + 2.0, exponent}));
+    const Ref f = op(Op::fma, {op(Op::mul, {x, 0.25}), scale, op(Op::fma, {scale, 0.25, -1.0})});
     return op(Op::select, {is_tiny(x), x, log_if_ordinary(sum, log_of_parts(to(DType::float32, exponent), f))});
   }
 

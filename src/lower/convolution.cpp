@@ -156,8 +156,7 @@ Tensor convolution(Call& call) {
   only_if(input.rank() == weight.rank() && !input.is_empty() && !weight.is_empty(), "the input is empty or unbatched");
   only_if(input.dtype() == weight.dtype(), "the types differ");
   const Shape filter = weight.shape();
-  only_if(std::ranges::all_of(filter, &Size::is_static) && provably_le(1, groups) && groups.is_static() &&
-              exact_div(filter[0], groups),
+  only_if(is_static(filter) && provably_le(1, groups) && groups.is_static() && exact_div(filter[0], groups),
           "the kernel's size is symbolic, or does not divide into groups");
   only_if(!call.has("bias") ||
               (call.tensor("bias").dtype() == input.dtype() && call.tensor("bias").shape() == Shape{call.shape()[1]}),

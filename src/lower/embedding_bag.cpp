@@ -10,6 +10,16 @@ namespace {
 
 enum class Mode : uint8_t { sum, mean, max };
 
+/// Of PyTorch's kernels, only the fastest for the CPU stops the last bag at a closing offset short of the indices.
+bool stops_at_closing_offset(Call& call, Mode mode) {
+  const auto has_gaps = [&](std::string_view name) {
+    const Shape strides = call.has(name) ? (*call.site().graph)[call.tensor(name).id()].strides() : Shape{};
+    return !strides.empty() && strides.back() != 1;
+  };
+  return mode != Mode::max && !call.on_gpu() && call.dtype() != DType::float64 && call.integer("padding_idx") < 0 &&
+         !has_gaps("weight") && !has_gaps("per_sample_weights");
+}
+
 /// Which indices belong to which bag.
 class Bags {
  public:
@@ -24,13 +34,14 @@ class Bags {
     }
     const Tensor end = scalar(call.site(), total, DType::int64).reshape({1});
     const Tensor starts = offsets.slice(0, 0, count);
-    // Of PyTorch's kernels, only this one stops the last bag at a closing offset that is short of the indices.
-    const bool stops_short = mode == Mode::sum && !call.on_gpu() && call.dtype() != DType::float64;
-    const Tensor ends = offsets.size(0) == count || !stops_short ? concat({offsets.slice(0, 1, count - 1), end}, 0)
-                                                                 : offsets.slice(0, 1, count);
+    const Tensor to_the_end = concat({offsets.slice(0, 1, count - 1), end}, 0);
+    const Tensor ends =
+        offsets.size(0) != count && stops_at_closing_offset(call, mode) ? offsets.slice(0, 1, count) : to_the_end;
     call.check(ne(starts.slice(0, 0, 1), 0), "offsets[0] has to be 0");
     call.check((starts > ends) | (ends > end), "offsets must not decrease, nor exceed the number of indices");
-    ranges_ = {starts.id(), (clamp(ends, 0, end) - clamp(starts, 0, end)).id()};
+    const auto counts = [&](const Tensor& until) { return (clamp(until, 0, end) - clamp(starts, 0, end)).id(); };
+    ranges_ = {starts.id(), counts(ends)};
+    sizes_ = counts(to_the_end);
   }
 
   /// `rows`, one for each index, combined into one for each bag.
@@ -46,13 +57,14 @@ class Bags {
   }
 
   [[nodiscard]] Tensor sizes(Site site, DType dtype) const {
-    return ranges_.empty() ? scalar(site, length_, dtype) : Tensor(site, ranges_[1]).to(dtype).unsqueeze(1);
+    return ranges_.empty() ? scalar(site, length_, dtype) : Tensor(site, sizes_).to(dtype).unsqueeze(1);
   }
 
  private:
   Size count_;
   Size length_;                 ///< of every bag, if they are evidently all alike
   std::vector<NodeId> ranges_;  ///< otherwise their starts and sizes
+  NodeId sizes_ = -1;           ///< what a mean divides by
 };
 
 Outputs embedding_bag(Call& call) {

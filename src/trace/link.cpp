@@ -100,4 +100,15 @@ void link_events(Trace& trace, Origins origins) {
   link_to_origins(trace, std::move(origins.in_ranges), trace.host_ranges, &Event::range);
 }
 
+void inherit_details(Trace& trace) {
+  std::vector<int> kernels_in(trace.host_ranges.size());
+  for (const Event& kernel : trace.kernels) {
+    if (kernel.range != none) ++kernels_in[kernel.range];
+  }
+  for (Event& kernel : trace.kernels) {
+    if (kernel.detail != none || kernel.range == none || kernels_in[kernel.range] != 1) continue;
+    kernel.detail = trace.host_ranges[kernel.range].detail;
+  }
+}
+
 }  // namespace axfuse::trace

@@ -22,4 +22,7 @@ struct Origins {
 /// Sorts the events of one file and sets their `call` and `range`.
 void link_events(Trace& trace, Origins origins);
 
+/// A kernel without a detail takes that of the host range that launched it, if it is the range's only kernel.
+void inherit_details(Trace& trace);
+
 }  // namespace axfuse::trace

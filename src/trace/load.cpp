@@ -130,6 +130,9 @@ std::map<const Format*, std::vector<std::string>> files_by_format(const std::vec
       continue;
     }
   }
+  // `axfuse trace convert` names its copies so.
+  const auto is_converted = [](const std::string& path) { return path.ends_with(".perfetto.json"); };
+  if (auto& own = groups[&axfuse_json]; !std::ranges::all_of(own, is_converted)) std::erase_if(own, is_converted);
   return groups;
 }
 

@@ -1,9 +1,11 @@
 #include "trace/text.h"
 
-#include "trace/input/json.h"
+#include <simdjson.h>
 
 namespace axfuse::trace {
 namespace {
+
+bool is_utf8(std::string_view text) { return text.empty() || simdjson::validate_utf8(text); }
 
 std::string escaped_to_ascii(std::string_view text) {
   constexpr std::string_view digits = "0123456789abcdef";

@@ -106,6 +106,8 @@ def ascend(*libraries):
     ]:
         assert split_route(**outside) == "copy_per_piece"
     assert split_route(17, dtype=torch.float16) == "copy_per_piece"
+    pieces = ops.split_with_sizes_copy(torch.ones(2, 3).to("npu"), split_sizes=[1, 2], dim=1)
+    assert [piece.shape for piece in pieces] == [(2, 1), (2, 2)]
     assert_first_open_route_runs(
         "scatter_reduce", lambda call: ["scatter_add"] * is_plain_sum(call) + ["aclnnScatterReduce", "cpu"], "npu"
     )

@@ -154,6 +154,20 @@ def test_writes_to_arguments_and_buffers():
         assert given._version > version
 
 
+def test_a_buffer_and_an_argument_may_share_a_name():
+    class Accumulator(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("state", torch.zeros(3))
+
+        def forward(self, state):
+            return self.state.add_(state) * 2
+
+    program = axfuse.export(model := Accumulator(), randn(3))
+    for _ in range(2):
+        assert_same_run(program, model, [randn(3)])
+
+
 def test_one_program_serves_all_sizes_in_its_ranges():
     model = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True).eval()
     sizes = ({0: Dim("batch"), 1: Dim("length", min=3, max=300)},)

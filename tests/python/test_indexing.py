@@ -137,12 +137,20 @@ def test_embedding_bag(mode, dynamic):
     check(program, table, randint(20, (8000,)), offsets, randn(8000), dynamic=dynamic)
 
 
-@pytest.mark.parametrize("mode", ["sum", "max"])
-def test_embedding_bag_whose_closing_offset_is_short(mode):
+@pytest.mark.parametrize(
+    ("table", "options"),
+    [
+        *((whole(6, 3), {"mode": mode}) for mode in ("sum", "mean", "max")),
+        *((table, {"mode": "sum"}) for table in (whole(3, 6).t(), whole(6, 3).double().requires_grad_())),
+        # Without padding, eager mode's gradient reads memory that nothing wrote.
+        *((whole(6, 3).requires_grad_(), {"mode": mode, "padding_idx": 1}) for mode in ("sum", "mean")),
+    ],
+)
+def test_embedding_bag_whose_closing_offset_is_short(table, options):
     def program(ids, table, offsets):
-        return F.embedding_bag(ids, table, offsets, mode=mode, include_last_offset=True)
+        return F.embedding_bag(ids, table, offsets, include_last_offset=True, **options)
 
-    check(program, torch.arange(6), torch.arange(18.0).view(6, 3), torch.tensor([0, 2, 4]), exact=True)
+    check(program, torch.arange(6), table, torch.tensor([0, 2, 4]))
 
 
 @pytest.mark.parametrize("offsets", [[1, 3], [0, 9], [0, 4, 2], [0, -(2**40)]])

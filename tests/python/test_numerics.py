@@ -116,6 +116,19 @@ def test_the_same_bits_at_every_thread_count():
         assert_close(other, results[0], exact=True)
 
 
+@pytest.mark.cpu_only
+def test_inlined_functions_do_not_count_on_subnormals():
+    def program(x):
+        return x.log1p(), x.log(), x**0.375, (x * 2e-37).exp(), (x * 2e-37).expm1()
+
+    x = torch.tensor([1e-30, 0.5, 1e38, 2e38, 3.4e38])
+    torch.set_flush_denormal(True)
+    try:
+        torch.testing.assert_close(compiled(program, 64)(x), program(x), rtol=1e-6, atol=0)
+    finally:
+        torch.set_flush_denormal(False)
+
+
 @pytest.mark.parametrize("vector_bytes", WIDTHS)
 @pytest.mark.cpu_only
 def test_the_short_forms_of_exp_give_the_same_bits(vector_bytes):

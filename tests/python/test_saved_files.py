@@ -121,6 +121,7 @@ def test_any_flipped_bit_is_found(saved, tmp_path):
         (lambda graph: first(graph, "view")["source"][-1].update(offset=10**6), "outside its tensor"),
         (lambda graph: first(graph, "map").update(operands=[10**6]), "operands come before"),
         (lambda graph: first(graph, "map").update(op="system"), 'the name "system" is unknown'),
+        (lambda graph: first(graph, "map").update(op="narrow"), "only kernels have"),
         (lambda graph: graph.update(offsets=[at and 2**40 for at in graph["offsets"]]), "outside the file"),
         (lambda graph: graph["outputs"].append(-1), "an output is not an object"),
         (lambda graph: graph["outputs"].pop(), "do not fit the graph"),
@@ -133,6 +134,13 @@ def test_any_flipped_bit_is_found(saved, tmp_path):
 def test_the_graph_is_verified_before_it_is_compiled(saved, tmp_path, change, complaint):
     with pytest.raises(axfuse.FormatError, match=complaint):
         load_bytes(tmp_path, with_graph(saved, change))
+
+
+def test_what_could_not_be_loaded_is_not_saved(tmp_path):
+    program = axfuse.export(torch.sin, torch.ones([1] * 48 + [3]))
+    with pytest.raises(ValueError, match="more than 48 axes"):
+        program.save(tmp_path / "program.axf")
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_failed_save_leaves_the_old_file(saved, tmp_path):

@@ -128,6 +128,12 @@ def test_advice_finds_the_loop_in_a_long_run(tmp_path):
     ]
 
 
+def test_a_clamp_is_elementwise_whatever_its_name_says(tmp_path):
+    names = ["aten::mul", "aten::clamp_min", "aten::clamp_max", "aten::add"]
+    path = files.kernels(tmp_path / "run", *((name, 1) for name in [*names, "MatMul"] * 2))
+    assert chains(path) == [(["mul", "clamp_min", "clamp_max", "add"], 2, 8000)]
+
+
 def test_advice_uses_the_outermost_operators_of_a_cpu_trace(tmp_path):
     step = [("forward", 0, 50), ("aten::linear", 1, 9), ("aten::copy_", 2, 1), ("aten::relu", 10, 5)]
     step += [("aten::clamp_min", 11, 3), ("aten::view", 16, 1), ("aten::to", 20, 8), ("aten::_to_copy", 21, 6)]

@@ -172,6 +172,13 @@ def test_a_folder_of_ranks_is_one_run(tmp_path):
     assert len(load(tmp_path).kernels) == 4
 
 
+def test_a_converted_copy_does_not_count_twice(tmp_path):
+    trace = load(files.kernels(tmp_path / ".recorded", ("only", 1)))
+    for name in ("copy.perfetto.json", "trace_view.json"):
+        trace.save_perfetto(tmp_path / name)
+        assert len(load(tmp_path).kernels) == 1
+
+
 def test_ranks_keep_their_links_and_share_a_clock(tmp_path):
     files.nsight(tmp_path / "a", session_start=EPOCH)
     files.nsight(tmp_path / "b", session_start=EPOCH + 7)

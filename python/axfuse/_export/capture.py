@@ -42,9 +42,9 @@ def capture(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Captured:
     state: dict[Node, Any] = {}
     by_target = {}
     for node, spec in zip(graph.find_nodes(op="placeholder"), signature.input_specs, strict=True):
-        by_target[spec.target or node.name] = node
+        by_target[spec.kind == InputKind.USER_INPUT, spec.target or node.name] = node
         state |= {} if spec.kind == InputKind.USER_INPUT else {node: stored[str(spec.target)]}
-    _close_with_writes(graph, signature.output_specs, by_target, state)
+    _close_with_writes(graph, signature.output_specs, by_target)
     for node in graph.find_nodes(op="call_function", target=aten.index.Tensor):
         _index_by_positions(graph, node)
     _copy_returned_weights(graph, state)
@@ -84,16 +84,18 @@ def _as_example(value: Any) -> Any:
     return tensor.detach().clone() if isinstance(tensor, torch.Tensor) else value
 
 
-def _close_with_writes(graph: Graph, specs: list[Any], inputs: Mapping[str, Node], state: Mapping[Node, Any]) -> None:
+def _close_with_writes(graph: Graph, specs: list[Any], inputs: Mapping[tuple[bool, str], Node]) -> None:
+    """The keys of `inputs` tell arguments from buffers, which may have the same names."""
     output = graph.output_node()
     values: list[tuple[Any, Any]] = list(zip(output.args[0], specs, strict=True))  # type: ignore[arg-type]
     writes: dict[Node, Node] = {}
     with graph.inserting_before(output):
         for value, spec in values:
             if spec.kind != OutputKind.USER_OUTPUT:
-                write = graph.call_function(aten.copy_.default, (inputs[spec.target], value))
+                is_argument = spec.kind == OutputKind.USER_INPUT_MUTATION
+                write = graph.call_function(aten.copy_.default, (inputs[is_argument, spec.target], value))
                 # Eager mode returns the written argument itself.
-                writes |= {} if inputs[spec.target] in state else {value: write}
+                writes |= {value: write} if is_argument else {}
     output.args = (tuple(writes.get(value, value) for value, spec in values if spec.kind == OutputKind.USER_OUTPUT),)
 
 

@@ -10,6 +10,7 @@ import torch
 from torch.fx import Node as FxNode
 
 from axfuse._export.capture import Captured, capture
+from axfuse._export.encoding import Call
 from axfuse._export.program import Program
 from axfuse._export.signature import Signature, Slot, nested, plain_result
 from axfuse._graph import Walker
@@ -36,7 +37,7 @@ class _RecordingBuilder(Builder):
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self.calls: list[tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]] = []
+        self.calls: list[Call] = []
 
     def external(self, function: Any, arguments: Any, keywords: Any, *rest: Any, **flags: Any) -> tuple[Node, int]:
         self.calls.append((function, tuple(arguments), dict(keywords)))

@@ -62,9 +62,9 @@ class Form:
 
     @staticmethod
     def copy_per_piece(
-        x: torch.Tensor, sizes: Sequence[int], dim: int = 0, *, out: Sequence[torch.Tensor] | None = None
+        x: torch.Tensor, split_sizes: Sequence[int], dim: int = 0, *, out: Sequence[torch.Tensor] | None = None
     ) -> Any:
-        views = x.split_with_sizes(sizes, dim)
+        views = x.split_with_sizes(split_sizes, dim)
         if out is None:
             return tuple(view.clone(memory_format=torch.contiguous_format) for view in views)
         if [target.dtype for target in out] != [x.dtype] * len(views):

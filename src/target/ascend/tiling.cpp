@@ -19,11 +19,9 @@ std::vector<double> contiguous_traffic(const Nest& nest) {
   const std::vector<AxisSet> varies = dependences(nest);
   std::vector<double> traffic(nest.axes.size());
   for (const Instr& access : filtered(nest.code, std::mem_fn(&Instr::touches_memory))) {
-    AxisSet moving;
-    for (const Index::Term& term : access.indices[0].terms) moving |= varies[term.ref];
     for (int axis = 0; axis < length(traffic); ++axis) {
       if (access.indices[0].coefficient(axis) == 1 && is_linear(nest, varies, access.indices[0], axis))
-        traffic[axis] += estimated_volume(nest, moving) * (access.is_store() ? 2 : 1);
+        traffic[axis] += estimated_volume(nest, moving_axes(access, varies)) * (access.is_store() ? 2 : 1);
     }
   }
   return traffic;

@@ -44,11 +44,9 @@ class Mapper {
       const std::vector<AxisSet>& varies = varies_.emplace_back(dependences(nest));
       for (const Instr& instr : nest.code) {
         if (!instr.touches_memory() || part.scratch.contains(instr.buffer)) continue;
-        AxisSet moving;
-        for (const Index::Term& term : instr.indices[0].terms) moving |= varies[term.ref];
         // An int64 is mostly an index, which should not decide how the data move.
         const double size = instr.dtype == DType::int64 ? 2 : byte_size(instr.dtype) * (instr.is_store() ? 1.5 : 1);
-        traffic_.push_back({k, &instr, size * estimated_volume(nest, moving)});
+        traffic_.push_back({k, &instr, size * estimated_volume(nest, moving_axes(instr, varies))});
       }
     }
     std::ranges::stable_sort(traffic_, std::greater(), &Traffic::bytes);

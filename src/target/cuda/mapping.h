@@ -57,7 +57,7 @@ struct Features {
 };
 
 /// Deals a part's axes out to threads. A `block` of 0 leaves the block's size free.
-[[nodiscard]] Mapping map_to_threads(const Part& part, Features features, int block = 0);
+[[nodiscard]] Mapping map_to_threads(const Part& part, Features features, int block);
 
 /// How many of a thread's `lanes` along `axis` one instruction can move, for an access at `offset`.
 [[nodiscard]] int pack_width(const std::vector<AxisSet>& varies, const Instr& access, const Index& offset,

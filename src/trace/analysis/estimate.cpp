@@ -118,15 +118,4 @@ void estimate_work(Trace& trace) {
   }
 }
 
-void inherit_details(Trace& trace) {
-  std::vector<int> kernels_in(trace.host_ranges.size());
-  for (const Event& kernel : trace.kernels) {
-    if (kernel.range != none) ++kernels_in[kernel.range];
-  }
-  for (Event& kernel : trace.kernels) {
-    if (kernel.detail != none || kernel.range == none || kernels_in[kernel.range] != 1) continue;
-    kernel.detail = trace.host_ranges[kernel.range].detail;
-  }
-}
-
 }  // namespace axfuse::trace

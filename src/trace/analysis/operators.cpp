@@ -70,7 +70,7 @@ Work classify(std::string_view name) {
     const std::string_view base = name.substr(6, name.size() - (name.ends_with('_') ? 7 : 6));
     if (is_listed(idle_operators, base)) return Work::nothing;
     // These read and write whole tensors, whatever their names' words suggest.
-    if (is_listed(" _to_copy masked_fill ", base)) return Work::elementwise;
+    if (is_listed(" _to_copy clamp_max clamp_min masked_fill ", base)) return Work::elementwise;
   }
   const std::vector<std::string> words = words_of(name);
   std::string joined;

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "trace/analysis/estimate.h"
 #include "trace/analysis/operators.h"
+#include "trace/link.h"
 
 namespace axfuse::trace {
 namespace {

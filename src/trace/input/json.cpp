@@ -140,6 +140,4 @@ std::string_view JsonObject::operator[](std::string_view key) const {
   return {};
 }
 
-bool is_utf8(std::string_view text) { return text.empty() || simdjson::validate_utf8(text); }
-
 }  // namespace axfuse::trace

@@ -52,6 +52,4 @@ class JsonObject {
   std::vector<std::pair<std::string, std::string>> members;
 };
 
-[[nodiscard]] bool is_utf8(std::string_view text);
-
 }  // namespace axfuse::trace
