@@ -67,7 +67,8 @@ def main():
             use: torch.compile(call, backend="axfuse", options={"products": use}) for use in ("pytorch", "generated")
         }
         steps = {use: functools.partial(step, *inputs) for use, step in compiled.items()}
-        want = steps["pytorch"]()
+        # In 16 bits, the libraries round between their steps.
+        want = function(*(t.to(torch.promote_types(t.dtype, torch.float32)) for t in inputs)).to(inputs[0].dtype)
         tolerance = 1e-4 if want.itemsize > 2 else 2e-2
         torch.testing.assert_close(
             steps["generated"](), want, rtol=tolerance, atol=tolerance * want.abs().mean().item()

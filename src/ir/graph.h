@@ -186,9 +186,18 @@ struct Assumption {
 struct ProductPolicy {
   /// Training saves most products' results and transposes their factors, so fewer of them gain.
   enum class Use : uint8_t { never, where_faster_in_training, where_faster, always };
+  /// Instructions that multiply a 16-bit type as it is. The libraries use them, and generated kernels do not.
+  enum class Units : uint8_t { none, vectors, matrices };
   Use use = Use::never;
-  int panel_bytes = 64;     ///< the columns that the target takes at once
-  bool is_measured = true;  ///< `where_faster` has been measured for the target's kind of vectors
+  int panel_bytes = 64;            ///< the columns that the target takes at once
+  bool is_measured = true;         ///< `where_faster` has been measured for the target's kind of vectors
+  bool blas_fills_vectors = true;  ///< MKL leaves half of each AVX-512 vector unused on AMD's processors
+  Units bfloat16 = Units::none;
+  Units float16 = Units::none;
+
+  [[nodiscard]] Units units_for(DType dtype) const {
+    return dtype == DType::bfloat16 ? bfloat16 : (dtype == DType::float16 ? float16 : Units::none);
+  }
 };
 
 /// Tensor operations in an order in which they can run.

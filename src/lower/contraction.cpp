@@ -19,9 +19,18 @@ constexpr double columns_for_copying_rows = 48;
 constexpr double side_for_blas = 256;
 /// Fewer rows than this do not repay copying the right factor.
 constexpr int64_t fewest_rows = 3;
-/// `bench/products.py` measures the generated products against PyTorch's libraries, with AVX2. With other vectors,
-/// where the libraries may have matrix units, only float32 products that their overheads dominate are taken.
+/// Copying the right factor is most of the work for this many rows, so its panels should never leave the cache.
+constexpr int64_t few_rows = 64;
+constexpr double cached_panel_bytes = 256 * 1024;
+constexpr int64_t narrowest_panel_bytes = 64;
+/// From either of these on, a product with half-empty vectors is cheaper than transposing the right factor.
+constexpr int64_t rows_for_swapping = 8;
+constexpr double terms_for_swapping = 2048;
+/// `bench/products.py` measures the generated products against PyTorch's libraries, with AVX2 and AVX-512. With other
+/// vectors, only float32 products that the libraries' overheads dominate are taken.
 constexpr int64_t most_rows_unmeasured = 64;
+/// Up to this many multiplications, a library's overhead outweighs its instructions for 16-bit floats.
+constexpr double few_multiplications = 1 << 20;
 
 Tensor transposed(const Tensor& x) { return x.move_axis(x.rank() - 1, x.rank() - 2); }
 
@@ -30,12 +39,13 @@ bool packs_left(const Tensor& left, const Tensor& right) {
   if (left.is_frozen() != right.is_frozen()) return left.is_frozen();
   const Size rows = left.size(left.rank() - 2);
   const Size columns = right.size(right.rank() - 1);
+  const double terms = estimate(left.size(left.rank() - 1));
   const int64_t lanes = left.site().graph->products.panel_bytes / 8;
-  if (!rows.is_static() || rows.constant() < lanes) return false;
+  if (!rows.is_static()) return false;
+  if (rows.constant() >= lanes && estimate(columns) < static_cast<double>(lanes)) return true;
   // The result comes out transposed, which costs about as much as packing it would.
-  return estimate(columns) < static_cast<double>(lanes) ||
-         (left.rank() == 2 && !right.is_contiguous_along(1) && estimate(columns) >= 2 * estimate(rows) &&
-          estimate(left.size(1)) >= 2 * estimate(rows));
+  return (rows.constant() >= rows_for_swapping || terms >= terms_for_swapping) && left.rank() == 2 &&
+         !right.is_contiguous_along(1) && std::min(estimate(columns), terms) >= 2 * estimate(rows);
 }
 
 Tensor in_parts(const Tensor& left, const Tensor& right) {
@@ -57,10 +67,11 @@ Tensor in_parts(const Tensor& left, const Tensor& right) {
 }  // namespace
 
 void only_if_generated(Call& call, DType dtype, const Size& rows, bool has_advantage) {
-  const auto [use, panel_bytes, is_measured] = call.site().graph->products;
+  using Use = ProductPolicy::Use;
+  const ProductPolicy& policy = call.site().graph->products;
   const bool is_faster =
-      has_advantage && (is_measured || (dtype == DType::float32 && rows.hint() <= most_rows_unmeasured));
-  only_if(is_float(dtype) && (use == ProductPolicy::Use::always || (use != ProductPolicy::Use::never && is_faster)),
+      has_advantage && (policy.is_measured || (dtype == DType::float32 && rows.hint() <= most_rows_unmeasured));
+  only_if(is_float(dtype) && (policy.use == Use::always || (policy.use != Use::never && is_faster)),
           "PyTorch's library is as fast here");
 }
 
@@ -76,12 +87,17 @@ bool reads_in_place(const Size& rows, const Tensor& right) {
 
 Tensor row_major(const Tensor& x) { return x.derive(Materialize{std::nullopt, true}, {x.id()}, x.dtype(), x.shape()); }
 
-Tensor in_panels(const Tensor& x, int batch_rank) {
+Tensor in_panels(const Tensor& x, int batch_rank, bool is_read_once) {
   const int last = x.rank() - 1;
   const Size columns = x.size(last);
-  const int64_t width = x.site().graph->products.panel_bytes / byte_size(arithmetic_type(x.dtype()));
   const Shape shape = x.shape();
-  const double bytes = estimate(Shape(shape.begin() + batch_rank, shape.end())) * byte_size(x.dtype());
+  const double terms = estimate(Shape(shape.begin() + batch_rank, shape.end() - 1));
+  int64_t panel_bytes = x.site().graph->products.panel_bytes;
+  while (is_read_once && panel_bytes > narrowest_panel_bytes &&
+         terms * static_cast<double>(panel_bytes) > cached_panel_bytes)
+    panel_bytes /= 2;
+  const int64_t width = panel_bytes / byte_size(arithmetic_type(x.dtype()));
+  const double bytes = terms * estimate(columns) * byte_size(x.dtype());
   if (!columns.is_static() || columns.constant() <= width || (!exact_div(columns, width) && bytes <= unpadded_bytes))
     return row_major(x);
   const Size panels = ceil_div(columns, width);
@@ -106,10 +122,13 @@ bool matrix_product_has_advantage(const Tensor& left, const Tensor& right) {
   const Size terms = left.size(left.rank() - 1);
   // Such a sum runs over a batch, and may grow far longer than one pass adds accurately.
   if (left.rank() == 2 && !terms.is_static() && terms.hint() <= longest_sum) return false;
-  const double shortest =
-      std::min({estimate(left.size(left.rank() - 2)), estimate(terms), estimate(right.size(right.rank() - 1))});
-  return left.site().graph->products.use != ProductPolicy::Use::where_faster_in_training || shortest < side_for_blas ||
-         is_half(left.dtype());
+  const ProductPolicy& policy = left.site().graph->products;
+  const Size rows = left.size(left.rank() - 2);
+  const double columns = estimate(right.size(right.rank() - 1));
+  if (policy.units_for(left.dtype()) != ProductPolicy::Units::none)
+    return reads_in_place(rows, right) || estimate(left.shape()) * columns <= few_multiplications;
+  return policy.use != ProductPolicy::Use::where_faster_in_training || !policy.blas_fills_vectors ||
+         is_half(left.dtype()) || std::min({estimate(rows), estimate(terms), columns}) < side_for_blas;
 }
 
 Tensor generated_matrix_product(const Tensor& left, const Tensor& right) {
@@ -123,8 +142,9 @@ Tensor generated_matrix_product(const Tensor& left, const Tensor& right) {
     // Walking down the columns of a large tensor would take a cache line for each term.
     const bool is_strided = rows.is_contiguous_along(rank - 2) && !rows.is_contiguous_along(rank - 1) &&
                             estimate(packed.size(rank - 1)) >= columns_for_copying_rows;
+    const bool is_read_once = !packed.is_frozen() && provably_le(rows.size(rank - 2), few_rows);
     return contract((is_strided ? row_major(rows) : rows).unsqueeze(rank),
-                    in_panels(packed, rank - 2).unsqueeze(rank - 2), {rank - 1}, packed.size(rank - 1));
+                    in_panels(packed, rank - 2, is_read_once).unsqueeze(rank - 2), {rank - 1}, packed.size(rank - 1));
   };
   return packs_left(left, right) ? transposed(product(transposed(right), transposed(left))) : product(left, right);
 }

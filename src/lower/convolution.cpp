@@ -176,11 +176,13 @@ Tensor convolution(Call& call) {
   const Size pixels = product(with_size(call.shape(), 1, 1));
   const bool is_large_kernel =
       groups == 1 && product(filter) != filter[0] * filter[1] && estimate(filter) >= large_kernel;
+  const ProductPolicy& policy = call.site().graph->products;
   // PyTorch's backward needs every input and result with its channels first, and the copies take all the gain.
-  const bool trains = call.site().graph->products.use == ProductPolicy::Use::where_faster_in_training;
+  const bool trains = policy.use == ProductPolicy::Use::where_faster_in_training;
   const bool by_rows = !is_transposed && runs_along_rows(input, weight, axes);
-  only_if_generated(call, input.dtype(), pixels,
-                    by_rows || (!trains && (!is_large_kernel || pixels.hint() >= pixels_for_large_kernel)));
+  const bool lacks_units = filter[1] != 1 && policy.units_for(input.dtype()) != ProductPolicy::Units::none;
+  const bool gains = !trains && !lacks_units && (!is_large_kernel || pixels.hint() >= pixels_for_large_kernel);
+  only_if_generated(call, input.dtype(), pixels, by_rows || gains);
 
   const int last = input.rank() - 1;
   const Tensor x = input.expand(with_size(input.shape(), 1, channels));

@@ -127,7 +127,7 @@ def test_mistakes_that_tracing_lets_through(name):
     [
         (lambda x, n: x.select_scatter(x[0], 0, n), 4, IndexError),
         (lambda x, n: x + 10 // n, 0, ZeroDivisionError),
-        (lambda x, n: x.char().clamp(max=n), 200, RuntimeError),
+        (lambda x, n: x.char().clamp(min=n), 200, RuntimeError),
         (lambda x, n: F.pad(x, (-n, 4)), 5, RuntimeError),
     ],
 )

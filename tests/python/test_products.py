@@ -50,6 +50,13 @@ def test_large_products(shape):
     assert_generated(F.linear, torch.randn(m, k), frozen=[torch.randn(n, k) / k**0.5, torch.randn(n)])
 
 
+@pytest.mark.parametrize("rows", [3, 8, 24])
+def test_few_rows_times_a_deep_weight_that_is_not_frozen(rows):
+    x, weight = torch.randn(rows, 4100), torch.randn(200, 4100) / 64
+    for function, right in [(F.linear, weight), (torch.mm, weight.t().contiguous())]:
+        assert_generated(function, x, right)
+
+
 @pytest.mark.parametrize("traced_terms", [50, 9000])
 def test_symbolic_rows_terms_and_columns(traced_terms):
     auto = torch.export.Dim.DYNAMIC
@@ -96,7 +103,7 @@ def test_transposed_convolutions(data, rank, channels):
     )
 
 
-@pytest.mark.parametrize(("rows", "keys", "key_heads"), [(1, 77, 4), (49, 49, 4), (300, 300, 2)])
+@pytest.mark.parametrize(("rows", "keys", "key_heads"), [(1, 77, 4), (49, 49, 4), (300, 300, 2), (450, 200, 1)])
 @pytest.mark.parametrize("masking", ["none", "causal", "mask"])
 def test_attention(rows, keys, key_heads, masking):
     q, (k, v) = torch.randn(2, rows, 4, 24).transpose(1, 2), torch.randn(2, 2, key_heads, keys, 24)

@@ -7,7 +7,7 @@ import os
 
 import torch
 
-NEWEST_CHECKED = (2, 14)
+NEWEST_CHECKED = (2, 16)
 """Raise it once `tests/python/dispatcher_layouts.cpp` compiles with a release's headers."""
 
 # A name spells out its function's parameters, so one that is found still takes those that the extension passes.

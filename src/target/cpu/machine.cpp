@@ -36,4 +36,19 @@ Machine Machine::host(int widest) {
   return machine;
 }
 
+ProductPolicy Machine::products(ProductPolicy::Use use) const {
+  using Units = ProductPolicy::Units;
+  const auto units = [&](const char* for_vectors, const char* for_matrices) {
+    const auto has = [&](const char* feature) { return features.find(feature) != std::string::npos; };
+    return has(for_matrices) ? Units::matrices : (has(for_vectors) ? Units::vectors : Units::none);
+  };
+  return {.use = use,
+          // A panel is as wide as a product's block of totals.
+          .panel_bytes = vector_registers / 8 * vector_bytes,
+          .is_measured = vector_bytes >= 32,
+          .blas_fills_vectors = vector_bytes < 64 || !name.starts_with("znver"),
+          .bfloat16 = units("+avx512bf16", "+amx-bf16"),
+          .float16 = units("+avx512fp16", "+amx-fp16")};
+}
+
 }  // namespace axfuse::cpu

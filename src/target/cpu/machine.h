@@ -19,10 +19,7 @@ struct Machine {
   /// This processor, using vectors of at most `widest` bytes.
   [[nodiscard]] static Machine host(int widest = 64);
 
-  /// A panel is as wide as a product's block of totals.
-  [[nodiscard]] ProductPolicy products(ProductPolicy::Use use) const {
-    return {use, vector_registers / 8 * vector_bytes, vector_bytes == 32};
-  }
+  [[nodiscard]] ProductPolicy products(ProductPolicy::Use use) const;
   /// How many 32-bit values a vector holds.
   [[nodiscard]] int lanes() const { return vector_bytes / 4; }
 };
