@@ -9,7 +9,7 @@ from torch.fx import Node as FxNode
 
 from axfuse._native import Builder, lowered_operators
 from axfuse._sizes import UnknownSizeError
-from axfuse._torch_private import eager, tracing
+from axfuse._torch_private import eager, partition
 from axfuse._values import Opaque, TensorValue, Values
 
 _LOWERED = frozenset(lowered_operators())
@@ -47,7 +47,7 @@ class Operators:
         name = name_of(op)
         if op.namespace != ("prims" if name in _PRIMS else "aten"):
             raise NotLoweredError("no lowering")
-        arguments = _by_name(op, args, kwargs) | node.meta.get(tracing.EXTRA_ARGUMENTS, {})
+        arguments = _by_name(op, args, kwargs) | node.meta.get(partition.EXTRA_ARGUMENTS, {})
         traced = node.meta.get("val")
         try:
             if name.startswith("_foreach_"):

@@ -8,13 +8,23 @@
 namespace axfuse {
 namespace {
 
+/// Enough to repay a thread's copy of the destination.
+constexpr double many_sources = 64 * 1024;
+
 Tensor scatter_reduce(const Tensor& base, const Selection& selection, const Tensor& values, const std::string& name,
                       bool include_self) {
   const Op combiner = combiner_named(name);
+  const double sources = estimate(selection.shape);
+  const bool is_crowded = sources >= std::max(2 * estimate(base.shape()), many_sources);
+  if (is_crowded && is_half(base.dtype()) && (combiner == Op::min || combiner == Op::max)) {
+    // The result is the same, and threads can then work on copies of their own.
+    return scatter_reduce(base.to(DType::float32), selection, values.to(DType::float32), name, include_self)
+        .to(base.dtype());
+  }
   if (include_self && name != "mean") return scatter(base, selection, values, combiner);
   const Tensor arrivals = count_arrivals(base.shape(), selection);
-  if (name != "mean" && (arrivals.shape() == base.shape() || estimate(selection.shape) < estimate(base.shape()))) {
-    // Where each index names one element, or most elements are not named, clearing those is cheaper than counting.
+  if (name != "mean" && (arrivals.shape() == base.shape() ? !is_crowded : sources < estimate(base.shape()))) {
+    // Clearing the named elements is then cheaper than counting.
     return scatter(scatter(base, selection, base.like(identity(combiner, base.dtype())), std::nullopt), selection,
                    values, combiner);
   }

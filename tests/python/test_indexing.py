@@ -56,6 +56,15 @@ def test_slices_along_any_axis(axis):
     check(program, whole(6, 6, 6), randint(5, (9,)), whole(6, 6, 9).movedim(2, axis), exact=True)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.int64], ids=str)
+def test_extremes_of_many_sources_for_few_elements(dtype):
+    def program(x, index, source):
+        return [x.index_reduce(0, index, source, name, include_self=name == "amin") for name in ("amin", "amax")]
+
+    source = (randn(70_000) * 99).index_fill(0, torch.tensor(5), torch.nan if dtype.is_floating_point else 1)
+    check(program, whole(3000).to(dtype), randint(2900, (70_000,)), source.to(dtype), exact=True)
+
+
 def test_advanced_indexing():
     def program(x, i, j, values):
         reads = x[i, :, j], x[:, i, j], x[i[:, 0]], x[..., j], x[i, 2]

@@ -53,6 +53,26 @@ def test_cheap_values_are_recomputed_and_not_saved():
     assert saved_bytes(F.cross_entropy, trained(100, 999), randint(999, (100,))) <= 100 * 3 * 4
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda x, w, b: F.gelu(F.layer_norm(x, (12,), w, b)),
+        lambda x, w, b: F.mish(F.layer_norm(x, (12, 12))) * w + b,
+        lambda x, w, b: F.silu(F.group_norm(x, 3, w, b)),
+        lambda x, w, b: F.silu(F.group_norm(x, 12, w)) * b,
+    ],
+)
+def test_a_norm_before_an_activation(program, dynamic):
+    check(program, trained(5, 12, 12, 12), trained(12), trained(12), cancels=True, dynamic=dynamic)
+
+
+def test_a_norm_before_an_activation_saves_only_its_statistics():
+    inputs = trained(5, 12, 100), trained(12), trained(100)
+    assert saved_bytes(lambda x, w, _: F.silu(F.group_norm(x, 3, w)), *inputs) <= 2 * 5 * 12 * 4
+    assert saved_bytes(lambda x, _, w: F.gelu(F.layer_norm(x, (100,), w)), *inputs) <= 2 * 5 * 12 * 4
+
+
 def test_dropout_gives_eager_values_for_a_seed():
     check(
         lambda x: F.dropout(F.dropout(x.t(), 0.3).tanh(), 0.6) + torch.rand(40, device=x.device),

@@ -2,13 +2,9 @@
 
 import collections
 import contextlib
-import dataclasses
-import functools
-import operator
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
-from unittest import mock
 
 import sympy
 import torch
@@ -17,7 +13,6 @@ import torch._dynamo.utils
 from torch._decomp import get_decompositions
 from torch._dynamo.backends.common import aot_autograd
 from torch._export.utils import _collect_all_valid_cia_ops, _get_decomp_for_cia
-from torch._functorch import partitioners
 from torch._functorch._aot_autograd.descriptors import PlainAOTInput, PlainAOTOutput
 from torch._guards import TracingContext
 from torch.export import ExportedProgram
@@ -25,14 +20,14 @@ from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 from torch.fx import GraphModule, Node
 from torch.utils._sympy import functions
 
+from axfuse._torch_private.partition import cut_forward_from_backward
+
 __all__ = ["get_decompositions"]
 
 aten = torch.ops.aten
 
 DECOMPOSED = (aten._chunk_cat, aten._unsafe_masked_index, aten._unsafe_masked_index_put_accumulate)
 
-EXTRA_ARGUMENTS = "axfuse_arguments"
-"""A key of a node's `meta`."""
 LOG_SOFTMAX = aten._log_softmax.default
 BAG_GRADIENT = aten._embedding_bag_backward.default
 
@@ -102,67 +97,6 @@ def describe_expression(size: torch.SymInt, expression: sympy.Expr) -> tuple[int
     traced = expression.xreplace(environment.backed_var_to_val)
     hint, low, high = (int(x) if isinstance(x, sympy.Integer) else None for x in (traced, bounds.lower, bounds.upper))
     return hint, low, high
-
-
-def cut_forward_from_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch's minimum cut, told what fuses here. Its own lists name what is left after Inductor's decompositions."""
-    _note_epsilons(joint)
-    usual = partitioners.get_default_op_list()
-    views = [aten.detach, aten.transpose, aten.split_with_sizes]
-    cheap = [*views, aten.index_select, aten.embedding, aten.flip, aten.masked_fill]
-    consumers = [
-        *(aten.index_add, aten.scatter_add, aten.scatter_reduce, aten.index_put, aten.cat, aten.stack),
-        *(aten._softmax, aten._softmax_backward_data, aten._log_softmax_backward_data),
-        *(aten.nll_loss_forward, aten.nll_loss_backward, aten.nll_loss2d_forward, aten.nll_loss2d_backward),
-    ]
-    ours = dataclasses.replace(
-        usual,
-        view_ops=usual.view_ops.union(views),
-        recomputable_ops=usual.recomputable_ops.union(cheap),
-        fusible_ops=usual.fusible_ops.union(cheap, consumers),
-    )
-    with (
-        mock.patch.object(partitioners, "get_default_op_list", return_value=ours),
-        # On a GPU this gives checkpointed dropout a generator of its own, and so other values than eager mode's.
-        torch._functorch.config.patch(graphsafe_rng_functionalization=False),
-    ):
-        forward, backward = partitioners.min_cut_rematerialization_partition(joint, *args, **kwargs)
-    _recompute_positions(forward, backward)
-    return forward, backward
-
-
-def _note_epsilons(joint: GraphModule) -> None:
-    """Gives the backward of a norm its forward's `eps`, as an argument that only lowering sees."""
-    for forward, backward, rstd in [
-        (aten.native_layer_norm.default, aten.native_layer_norm_backward.default, 4),
-        (aten.native_group_norm.default, aten.native_group_norm_backward.default, 3),
-    ]:
-        for node in joint.graph.find_nodes(op="call_function", target=backward):
-            source = node.args[rstd]
-            while source.target in (operator.getitem, aten.detach.default, aten.alias.default):
-                source = source.args[0]
-            if source.target is forward and isinstance(source.args[-1], float):
-                node.meta[EXTRA_ARGUMENTS] = {"eps": source.args[-1]}
-
-
-def _recompute_positions(forward: GraphModule, backward: GraphModule) -> None:
-    """Has the backward compute saved values that come from `arange` alone, so that lowering sees what they are."""
-    steps = (aten.arange, aten.add, aten.mul, aten._to_copy, aten.unsqueeze)
-    positions: dict[str, Node] = {}
-    for node in forward.graph.nodes:
-        is_step = getattr(node.target, "overloadpacket", None) in steps
-        if is_step and all(source.name in positions for source in node.all_input_nodes):
-            positions[node.name] = node
-    saved = [node for node in backward.graph.find_nodes(op="placeholder") if node.name in positions]
-
-    @functools.cache
-    def copy_of(node: Node) -> Node:
-        return backward.graph.node_copy(node, copy_of)
-
-    with backward.graph.inserting_before(next(node for node in backward.graph.nodes if node.op != "placeholder")):
-        for node in saved:
-            node.replace_all_uses_with(copy_of(positions[node.name]))
-    backward.recompile()
 
 
 GraphCompiler = Callable[[GraphModule, Sequence[Any]], Callable[..., Any]]
