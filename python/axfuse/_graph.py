@@ -13,6 +13,7 @@ import torch
 from torch.fx import GraphModule, map_arg
 from torch.fx import Node as FxNode
 
+from axfuse._complex import split_complex_products
 from axfuse._native import Builder, Executable, InternalError, Node
 from axfuse._notes import report_of
 from axfuse._operators import NotLoweredError, Operators, is_view, name_of
@@ -45,6 +46,7 @@ class CompiledGraph:
 
 
 def compile_graph(module: GraphModule, options: Options) -> CompiledGraph:
+    split_complex_products(module.graph)
     general = Walker(module, options, {}).compile()
     for version in likely_versions(module.graph):
         faster = Walker(module, options, version.substitutions).compile()

@@ -148,3 +148,33 @@ def test_upsampling_by_a_whole_factor_needs_no_indices(factor, is_whole):
 def test_a_mean_and_a_variance_of_columns_share_one_pass():
     report = check(lambda x: (x.mean(0), x.var(0)), randn(20_000, 50) + 3)
     assert sum("copies:" in kernel.listing for kernel in report.kernels) == 1
+
+
+def rotate(x, angles):
+    pairs = torch.view_as_complex(x.float().unflatten(-1, (-1, 2)))
+    return torch.view_as_real(pairs * angles[: x.size(1), None]).flatten(-2).type_as(x)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_rotation_by_complex_numbers_fuses(dtype, dynamic):
+    x, angles = randn(2, 3, 9, 40).to(dtype).transpose(1, 2), torch.polar(torch.ones(16, 20), randn(16, 20))
+    report = check(rotate, x.requires_grad_(), angles, fallbacks=None, dynamic=dynamic)
+    assert not [fallback for fallback in report.fallbacks if "mul" in fallback.operator]
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(
+    "program",
+    [
+        lambda a, b: torch.view_as_real(a * b.conj() * a),
+        lambda a, b: torch.view_as_real(a.t() * a.t())[1:].flip(0),
+        lambda a, b: (torch.view_as_real(product := a * b), product),
+        lambda a, b: torch.view_as_real(a * b.real) + torch.view_as_real(a * 2j),
+        lambda a, b: torch.view_as_real(a.conj()[1] * b.mul_(2)),
+    ],
+)
+def test_complex_products_as_pairs(program, dynamic):
+    a, b = randn(5, 7, dtype=torch.complex128), randn(7, dtype=torch.complex128)
+    check(program, a, b, fallbacks=None, dynamic=dynamic)
+    check(program, a.requires_grad_(), b, fallbacks=None, dynamic=dynamic)

@@ -8,7 +8,9 @@ from unittest import mock
 
 import torch
 from torch._functorch import partitioners
-from torch.fx import Graph, GraphModule, Node, map_arg
+from torch.fx import Graph, GraphModule, Node
+
+from axfuse._editing import call_before
 
 aten = torch.ops.aten
 
@@ -67,17 +69,11 @@ def _offer_to_recompute_norms(graph: Graph) -> None:
         for node in graph.find_nodes(op="call_function", target=gradient):
             result = node.args[1]
             if result.target is operator.getitem and result.args[1] == 0:
-                with graph.inserting_before(node):
-                    node.update_arg(1, _normalized_again(result.args[0], node.meta) or result)
+                node.update_arg(1, _normalized_again(result.args[0], node) or result)
 
 
-def _normalized_again(norm: Any, meta: dict[str, Any]) -> Node | None:
-    def call(op: Any, *args: Any) -> Node:
-        node: Node = norm.graph.call_function(op, args)
-        with meta["val"].fake_mode:
-            node.meta = meta | {"val": op(*map_arg(args, lambda source: source.meta["val"]))}
-        return node
-
+def _normalized_again(norm: Any, user: Node) -> Node | None:
+    call = functools.partial(call_before, user)
     is_grouped = norm.target is aten.native_group_norm.default
     if not is_grouped and norm.target is not aten.native_layer_norm.default:
         return None
