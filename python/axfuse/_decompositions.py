@@ -47,7 +47,8 @@ def _group_norm(x: torch.Tensor, *rest: Any) -> Any:
 
 def _bag_gradient(grad: torch.Tensor, indices: torch.Tensor, offsets: torch.Tensor, *rest: Any) -> Any:
     """From the offsets alone, so that the forward need not keep PyTorch's record of the bags."""
-    rows, scales, mode, sparse, weights, padding = (*rest[3:], -1)[:6]
+    record, _, _, rows, scales, mode, sparse, weights = rest[:8]
+    padding = rest[8] if len(rest) > 8 else -1
     if not grad.is_cpu or grad.itemsize < 4 or scales or sparse or mode not in (_SUM, _MEAN):
         return NotImplemented
     count, bags = indices.size(0), grad.size(0)
@@ -61,7 +62,7 @@ def _bag_gradient(grad: torch.Tensor, indices: torch.Tensor, offsets: torch.Tens
     terms = grad.index_select(0, bag)
     if weights is not None:
         terms = terms * weights[:, None]
-    if mode == _SUM and offsets.size(0) > bags and statically_known_true(rest[0].numel() == 0):
+    if mode == _SUM and offsets.size(0) > bags and statically_known_true(record.numel() == 0):
         # The forward kernel that keeps no record stops at a closing offset that is short of the indices.
         terms = torch.where(torch.arange(count, device=grad.device)[:, None] < offsets[bags], terms, 0)
     return aten.embedding_dense_backward(terms, indices, rows, padding, False)

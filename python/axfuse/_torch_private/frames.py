@@ -10,10 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch._C._dynamo.eval_frame import set_code_exec_strategy, set_eval_frame
+from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy, set_eval_frame
 from torch._dynamo import symbolic_convert
 from torch._dynamo.guards import GuardBuilder
-from torch._dynamo.types import FrameAction, FrameExecStrategy
 
 from axfuse._native import Executable
 
@@ -35,7 +34,7 @@ def omit_profiler_range() -> None:
 
 def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """Makes Dynamo leave a function and all that it calls alone, without the cost of a wrapper."""
-    set_code_exec_strategy(function.__code__, FrameExecStrategy(FrameAction.SKIP, FrameAction.SKIP))
+    set_code_exec_strategy(function.__code__, _FrameExecStrategy(_FrameAction.SKIP, _FrameAction.SKIP))
     return function
 
 

@@ -67,7 +67,7 @@ def _offer_to_recompute_norms(graph: Graph) -> None:
     """
     for gradient in (aten.gelu_backward.default, aten.silu_backward.default, aten.mish_backward.default):
         for node in graph.find_nodes(op="call_function", target=gradient):
-            result = node.args[1]
+            result: Any = node.args[1]
             if result.target is operator.getitem and result.args[1] == 0:
                 node.update_arg(1, _normalized_again(result.args[0], node) or result)
 
@@ -81,7 +81,8 @@ def _normalized_again(norm: Any, user: Node) -> Node | None:
     x = norm.args[0].meta["val"]
     if len(results) != 3 or x.itemsize < 4 or (is_grouped and not isinstance(x.size(1), int)):
         return None
-    mean, rstd, weight, bias = results[1], results[2], *norm.args[2 - is_grouped : 4 - is_grouped]
+    mean, rstd = results[1], results[2]
+    weight, bias = norm.args[1:3] if is_grouped else norm.args[2:4]
     if is_grouped:
         shape = [-1, x.size(1), *[1] * (x.dim() - 2)]
         repeats = [-1, -1, x.size(1) // norm.args[6]]

@@ -48,7 +48,7 @@ def entry_for(executables: Sequence[Executable]) -> Callable[..., Any] | None:
 def _tangents_of(graph: GraphModule) -> dict[int, tuple[int, ...]] | None:
     """The strides that a backward graph wants of its results' gradients, by position. `None` unless it takes just
     sizes, saved tensors and then those."""
-    tangents = {}
+    tangents: dict[int, tuple[int, ...]] = {}
     for node in graph.graph.find_nodes(op="placeholder"):
         role, traced = node.meta.get("desc"), node.meta.get("val")
         if not isinstance(role, TangentAOTInput):
@@ -85,7 +85,7 @@ def _with_short_backward(usual: Any, executables: Sequence[Executable], tangents
         # The program then frees each after its last use.
         context.maybe_clear_saved_tensors()
         if is_boxed:
-            grads.clear()
+            given[0].clear()
         return tuple(executables[1](inputs))
 
     return type(usual)(usual.__name__, (usual,), {"backward": staticmethod(backward)})
