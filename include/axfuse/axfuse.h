@@ -39,7 +39,7 @@ struct Parameter {
   std::vector<int64_t> shape;  ///< -1 where a size may vary
 };
 
-/// A compiled program. Copies share it, and many threads may run it at once.
+/// A compiled program. Copies share it, and many threads may run it at once unless it writes to its buffers.
 class Model {
  public:
   /// Reads a file from `Program.save` or `Model::save`. Throws `Error`, naming them, if it needs PyTorch's operators.
@@ -75,7 +75,7 @@ class ModelBuilder {
   Value weight(const DLTensor& tensor);
   Value number(double value, DLDataType dtype);
 
-  /// An elementwise primitive: `add`, `mul`, `max`, `lt`, `select`, `exp`, `tanh` and the others of docs/format.md.
+  /// An elementwise primitive: `add`, `mul`, `max`, `lt`, `select`, `exp`, `tanh` and the others of src/ir/ops.h.
   Value apply(const std::string& primitive, const std::vector<Value>& operands);
   Value cast(Value x, DLDataType dtype);
   /// With `add`, `mul`, `min` or `max`. The axes stay, with size 1.

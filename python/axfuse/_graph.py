@@ -46,7 +46,6 @@ class CompiledGraph:
 
 
 def compile_graph(module: GraphModule, options: Options) -> CompiledGraph:
-    split_complex_products(module.graph)
     general = Walker(module, options, {}).compile()
     for version in likely_versions(module.graph):
         faster = Walker(module, options, version.substitutions).compile()
@@ -63,6 +62,7 @@ class Walker:
         self._module = module
         self._options = options
         target = target_for(module.graph, options)
+        split_complex_products(module.graph, target)
         self._builder = builder(target.compiler, options.products)
         self._values = Values(target, self._builder, Sizes(self._builder, substitutions, self._IS_GUARDED))
         self._operators = Operators(self._builder, self._values, module.graph)

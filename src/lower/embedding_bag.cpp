@@ -12,12 +12,8 @@ enum class Mode : uint8_t { sum, mean, max };
 
 /// Of PyTorch's kernels, only the fastest for the CPU stops the last bag at a closing offset short of the indices.
 bool stops_at_closing_offset(Call& call, Mode mode) {
-  const auto has_gaps = [&](std::string_view name) {
-    const Shape strides = call.has(name) ? (*call.site().graph)[call.tensor(name).id()].strides() : Shape{};
-    return !strides.empty() && strides.back() != 1;
-  };
   return mode != Mode::max && !call.on_gpu() && call.dtype() != DType::float64 && call.integer("padding_idx") < 0 &&
-         !has_gaps("weight") && !has_gaps("per_sample_weights");
+         !call.flag("has_gaps");
 }
 
 /// Which indices belong to which bag.
@@ -68,7 +64,7 @@ class Bags {
 };
 
 Outputs embedding_bag(Call& call) {
-  call.ignore({"scale_grad_by_freq", "sparse", "include_last_offset"});
+  call.ignore({"scale_grad_by_freq", "sparse", "include_last_offset", "has_gaps"});
   only_if(!call.wants(1) && !call.wants(2) && !call.wants(3), "PyTorch's backward needs its own bookkeeping");
   const Tensor table = call.input("weight");
   const Tensor indices = call.tensor("indices");

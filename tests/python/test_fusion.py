@@ -160,7 +160,9 @@ def rotate(x, angles):
 def test_rotation_by_complex_numbers_fuses(dtype, dynamic):
     x, angles = randn(2, 3, 9, 40).to(dtype).transpose(1, 2), torch.polar(torch.ones(16, 20), randn(16, 20))
     report = check(rotate, x.requires_grad_(), angles, fallbacks=None, dynamic=dynamic)
-    assert not [fallback for fallback in report.fallbacks if "mul" in fallback.operator]
+    assert not [
+        fallback for fallback in report.fallbacks if fallback.operator.split(".")[1] in ("mul", "view_as_complex")
+    ]
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
@@ -178,3 +180,8 @@ def test_complex_products_as_pairs(program, dynamic):
     a, b = randn(5, 7, dtype=torch.complex128), randn(7, dtype=torch.complex128)
     check(program, a, b, fallbacks=None, dynamic=dynamic)
     check(program, a.requires_grad_(), b, fallbacks=None, dynamic=dynamic)
+
+
+def test_complex_products_on_another_device_keep_their_strides():
+    a, b = (torch.ones(shape, dtype=torch.complex64, device="meta") for shape in ((3, 4), (3,)))
+    assert torch.compile(lambda: torch.view_as_real(a.t() * b), backend="axfuse")().stride() == (2, 8, 1)

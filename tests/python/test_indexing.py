@@ -159,7 +159,9 @@ def test_embedding_bag_whose_closing_offset_is_short(table, options):
     def program(ids, table, offsets):
         return F.embedding_bag(ids, table, offsets, include_last_offset=True, **options)
 
-    check(program, torch.arange(6), table, torch.tensor([0, 2, 4]))
+    ids, offsets = torch.arange(6), torch.tensor([0, 2, 4])
+    check(program, ids, table, offsets)
+    check(lambda i, t, o: [program(i, laid, o) for laid in (t * 2, t.contiguous(), t[:, ::2])], ids, table, offsets)
 
 
 @pytest.mark.parametrize("offsets", [[1, 3], [0, 9], [0, 4, 2], [0, -(2**40)]])

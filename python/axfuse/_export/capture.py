@@ -13,7 +13,6 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind, OutputKind
 from torch.fx import Graph, GraphModule, Node
 
-from axfuse._complex import split_complex_products
 from axfuse._decompositions import decompositions
 from axfuse._operators import is_view
 from axfuse._torch_private import eager, tracing
@@ -48,7 +47,6 @@ def capture(model: Any, example_inputs: Any, dynamic_shapes: Any) -> Captured:
     _close_with_writes(graph, signature.output_specs, by_target)
     for node in graph.find_nodes(op="call_function", target=aten.index.Tensor):
         _index_by_positions(graph, node)
-    split_complex_products(graph)
     _copy_returned_weights(graph, state)
     call = program.module_call_graph[0].signature
     assert call is not None
