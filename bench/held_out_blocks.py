@@ -1,7 +1,5 @@
 """Fragments that no schedule has been tuned on. Once one is, it belongs in another file."""
 
-import math
-
 import torch
 import torch.nn.functional as F
 from more_blocks import channels_last, skewed
@@ -11,121 +9,114 @@ from torch import rand, randint, randn
 WORKLOADS, workload = registry()
 
 
-@workload("detection", large=(8401, 43))
-def assign_anchors(anchors, objects):
-    def program(points, boxes, scores):
-        sides = torch.cat([points - boxes[:, None, :2], boxes[:, None, 2:] - points], -1)
-        inside = sides.amin(-1) > 1e-9
-        centre = (sides[..., :2].minimum(sides[..., 2:]) / sides[..., :2].maximum(sides[..., 2:])).prod(-1)
-        quality = torch.where(inside, scores.sqrt() * centre.abs() ** 6, 0)
-        return quality.max(0)
+@workload("detection", large=(3, 8401, 17))
+def expected_box_sides(batch, anchors, bins):
+    def program(logits, points, strides):
+        sides = (logits.view(batch, 4, bins, anchors).softmax(2) * torch.arange(bins)[:, None]).sum(2)
+        low, high = points - sides[:, :2], points + sides[:, 2:]
+        return torch.cat([(low + high) / 2, high - low], 1) * strides
 
-    corner = rand(objects, 2) * 400
-    boxes = torch.cat([corner, corner + 20 + rand(objects, 2) * 220], 1)
-    return program, (rand(anchors, 2) * 640, boxes, rand(objects, anchors))
+    return program, (randn(batch, 4 * bins, anchors), rand(2, anchors) * 80, rand(anchors) * 32)
 
 
-@workload("speech", large=(13, 1501, 80))
-def normalize_and_mask_features(batch, frames, bands):
-    def program(mel, lengths, starts):
-        time = torch.arange(frames)[:, None]
-        valid, count = time < lengths[:, None, None], lengths[:, None, None]
-        centred = (mel - (mel * valid).sum(1, keepdim=True) / count) * valid
-        spread = (centred.square().sum(1, keepdim=True) / count + 1e-5).sqrt()
-        hidden = (time >= starts[:, None, None]) & (time < starts[:, None, None] + 40)
-        return (centred / spread).masked_fill(hidden, 0)
+@workload("speech", large=(7, 751, 384))
+def gated_convolution_module(batch, frames, width):
+    def program(x, filters, mean, variance):
+        gated = F.glu(x.transpose(1, 2), 1)
+        smoothed = F.conv1d(gated, filters, padding=7, groups=width)
+        return F.silu(F.batch_norm(smoothed, mean, variance)).transpose(1, 2)
 
-    return program, (randn(batch, bands, frames).mT, randint(700, frames, (batch,)), randint(600, (batch,)))
+    return program, (randn(batch, frames, 2 * width), randn(width, 1, 15) / 4, randn(width), rand(width) + 0.5)
 
 
-@workload("diffusion", large=(2, 320, 57, 75))
-def skip_connection(batch, channels, height, width):
-    def program(coarse, skip, gain, bias, time):
-        joined = torch.cat([F.interpolate(coarse, size=skip.shape[2:]), skip], 1)
-        return F.silu(F.group_norm(joined, 32, gain, bias) + time[..., None, None])
+@workload("diffusion", large=(3, 16, 135, 241))
+def rescaled_guidance_step(batch, channels, height, width):
+    def program(latent, predicted, sigma):
+        free, guided = predicted.float().chunk(2)
+        mixed = free + 7.5 * (guided - free)
+        ratio = guided.std((1, 2, 3), keepdim=True) / mixed.std((1, 2, 3), keepdim=True)
+        return latent + (sigma[1] - sigma[0]) * (0.7 * mixed * ratio + 0.3 * mixed)
 
-    maps = randn(batch, channels, (height + 1) // 2, (width + 1) // 2), randn(batch, channels, height, width)
-    return program, (*map(channels_last, maps), randn(2 * channels), randn(2 * channels), randn(batch, 2 * channels))
-
-
-@workload("ranking", large=(2047, 51, 48, 200_000))
-def attend_to_history(batch, history, width, items):
-    def program(table, clicked, candidate):
-        keys, query = table[clicked], table[candidate]
-        score = (keys * query[:, None]).sum(-1) / math.sqrt(width)
-        weight = score.masked_fill(clicked == 0, -1e9).softmax(-1)
-        interest = (keys * weight[..., None]).sum(1)
-        return torch.cat([interest, query, interest * query], -1)
-
-    clicked = skewed(items, batch * history).view(batch, history)
-    return program, (randn(items, width), clicked, randint(items, (batch,)))
+    shape = (channels, height, width)
+    return program, (randn(batch, *shape), randn(2 * batch, *shape).half(), rand(2))
 
 
-@workload("points", large=(60_001, 3, 9001, 37))
-def interpolate_features(points, neighbours, known, channels):
-    def program(position, known_position, features, nearest):
-        weight = 1 / ((position[:, None] - known_position[nearest]).norm(dim=-1) + 1e-8)
-        return (features[nearest] * (weight / weight.sum(1, keepdim=True))[..., None]).sum(1)
+@workload("ranking", large=(511, 301, 40, 500_000))
+def score_candidates(users, candidates, width, items):
+    def program(user, table, ids, popularity):
+        score = F.cosine_similarity(user[:, None], table[ids], dim=-1) / 0.07 - popularity[ids].log()
+        return score.log_softmax(1)
 
-    return program, (rand(points, 3), rand(known, 3), randn(known, channels), randint(known, (points, neighbours)))
-
-
-@workload("simulation", large=(771, 1023))
-def reaction_diffusion(height, width):
-    def program(u, v):
-        def laplacian(t):
-            return t.roll(1, 0) + t.roll(-1, 0) + t.roll(1, 1) + t.roll(-1, 1) - 4 * t
-
-        reaction = u * v * v
-        return u + 0.16 * laplacian(u) - reaction + 0.035 * (1 - u), v + 0.08 * laplacian(v) + reaction - 0.1 * v
-
-    return program, (rand(height, width, dtype=torch.float64), rand(height, width, dtype=torch.float64))
+    ids = skewed(items, users * candidates).view(users, candidates)
+    return program, (randn(users, width), randn(items, width), ids, rand(items) + 0.01)
 
 
-@workload("language", large=(3, 333, 20, 128))
-def normalize_and_quantize_keys(batch, length, heads, width):
-    def program(packed, gain):
-        keys = F.rms_norm(packed[:, :, 1], (width,), gain, 1e-6).transpose(1, 2).float()
-        low, high = keys.aminmax(dim=-1, keepdim=True)
-        scale = (high - low).clamp(min=1e-5) / 255
-        return ((keys - low) / scale).half().contiguous(), low, scale
+@workload("points", large=(20_001, 19, 30))
+def edge_features(points, neighbours, channels):
+    def program(features, nearest, gain):
+        offsets = features[nearest] - features[:, None]
+        return F.leaky_relu(offsets * gain + features[:, None], 0.2).amax(1)
 
-    return program, (randn(batch, length, 3, heads, width).bfloat16(), randn(width).bfloat16())
+    return program, (randn(points, channels), randint(points, (points, neighbours)), randn(channels))
 
 
-@workload("train", large=(1023, 1023))
-def sigmoid_contrastive_loss(images, texts):
-    def program(similarity, temperature, bias):
-        signs = 2 * torch.eye(images, texts) - 1
-        return -F.logsigmoid(signs * (similarity * temperature.exp() + bias)).sum(1)
+@workload("simulation", large=(150_001, 600_011))
+def spring_step(nodes, springs):
+    def program(position, velocity, first, second, rest):
+        delta = position[second] - position[first]
+        length = delta.norm(dim=1, keepdim=True)
+        force = 40 * (length - rest[:, None]) * delta / length
+        total = torch.zeros_like(position).index_add(0, first, force).index_add(0, second, -force)
+        velocity = 0.99 * velocity + 1e-3 * total
+        return position + 1e-3 * velocity, velocity
 
-    shapes = ((images, texts), (1,), (1,))
+    first = randint(nodes, (springs,))
+    second = (first + randint(1, 900, (springs,))) % nodes
+    return program, (*(randn(nodes, 3).double() for _ in range(2)), first, second, rand(springs).double())
+
+
+@workload("video", large=(2, 9, 48, 45, 61))
+def shift_in_time(batch, frames, channels, height, width):
+    def program(x, gain):
+        clips = x.unflatten(0, (batch, frames))
+        earlier, later, still = clips.split([6, 6, channels - 12], 2)
+        blank = torch.zeros_like(earlier[:, :1])
+        moved = torch.cat([earlier[:, 1:], blank], 1), torch.cat([blank, later[:, :-1]], 1), still
+        return F.relu(torch.cat(moved, 2).flatten(0, 1) * gain[:, None, None] + x)
+
+    return program, (channels_last(randn(batch * frames, channels, height, width)), randn(channels))
+
+
+@workload("train", large=(1531, 3001))
+def asymmetric_label_loss(rows, classes):
+    def program(logits, labels):
+        positive = logits.sigmoid()
+        negative = (1.05 - positive).clamp(max=1)
+        likely = torch.where(labels, positive, negative)
+        return -(likely.clamp(min=1e-8).log() * torch.where(labels, 1 - likely, (1 - likely) ** 4)).sum(1)
+
+    return program, (randn(rows, classes, requires_grad=True), rand(rows, classes) < 0.02)
+
+
+@workload("train", large=(6, 29, 29, 520))
+def global_response_norm(batch, height, width, channels):
+    def program(x, gain, bias):
+        x = F.gelu(x)
+        energy = x.norm(dim=(1, 2), keepdim=True)
+        return gain * x * energy / (energy.mean(-1, keepdim=True) + 1e-6) + bias + x
+
+    shapes = ((batch, height, width, channels), (channels,), (channels,))
     return program, tuple(randn(shape, requires_grad=True) for shape in shapes)
 
 
-@workload("train", large=(5, 4, 93, 127))
-def variational_bound(batch, channels, height, width):
-    def program(moments, noise, decoded, image):
-        mean, log_variance = moments.chunk(2, 1)
-        log_variance = log_variance.clamp(-30, 20)
-        divergence = 0.5 * (mean.square() + log_variance.exp() - 1 - log_variance).sum((1, 2, 3))
-        sample = mean + (0.5 * log_variance).exp() * noise
-        return (decoded - image).abs().mean((1, 2, 3)) + 1e-3 * divergence + sample.square().mean((1, 2, 3))
-
-    latent, full = (batch, channels, height, width), (batch, 3, 4 * height, 4 * width)
-    moments = randn(batch, 2 * channels, height, width, requires_grad=True)
-    return program, (moments, randn(latent), randn(full, requires_grad=True), randn(full))
-
-
-@workload("optimizer", large=(1001, 2731))
-def lamb_step(rows, columns):
-    def program(weight, grad, mean, square):
-        grad = grad.float()
-        mean.mul_(0.9).add_(grad, alpha=0.1)
-        square.mul_(0.999).addcmul_(grad, grad, value=0.001)
-        update = mean / (square.sqrt() + 1e-6) + 0.01 * weight
-        weight.sub_(update * (1e-3 * weight.norm() / update.norm()))
+@workload("optimizer", large=(12_001, 256))
+def block_quantized_momentum(blocks, width):
+    def program(weight, grad, codes, scales):
+        momentum = 0.875 * codes * scales[:, None] + grad
+        weight.sub_(1e-3 * momentum)
+        scales.copy_(momentum.abs().amax(1) / 127)
+        codes.copy_((momentum / scales[:, None]).round())
         return ()
 
-    shape = (rows, columns)
-    return program, (randn(shape), randn(shape).bfloat16(), randn(shape), rand(shape) + 0.1)
+    codes = randint(-127, 128, (blocks, width), dtype=torch.int8)
+    return program, (randn(blocks, width), randn(blocks, width).bfloat16(), codes, rand(blocks) / 100)

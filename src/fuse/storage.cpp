@@ -200,6 +200,15 @@ class StoragePlanner {
     });
   }
 
+  /// Whether a large value is cut into the pieces of a concatenation, as in a stencil. They seldom share its kernel.
+  [[nodiscard]] bool is_read_in_pieces(NodeId id) const {
+    const Node& node = graph_[id];
+    return estimate(node.shape) * byte_size(node.dtype) >= cached_bytes &&
+           std::ranges::all_of(uses_[id], [&](const auto& entry) {
+             return graph_[entry.first.first].template is<Concat>() && entry.second < estimate(node.shape);
+           });
+  }
+
   /// Walks from the results up, counting how often each element of each node would be evaluated.
   void choose_stored(const std::vector<Recomputation>& costs) {
     for (NodeId id = length(graph_.nodes) - 1; id >= 0; --id) {
@@ -210,7 +219,8 @@ class StoragePlanner {
         const double repeats = evaluations / std::max(estimate(node.shape), 1.0) - 1;
         const double cost = costs[id].cost(node.dtype);
         const double copied_code = (length(uses_[id]) - 1) * std::max(cost, 2.0);
-        const double storing = std::max(costs_.storing, would_go_through_memory(id) ? memory_cost : 0);
+        const double storing = std::max(
+            {costs_.storing, would_go_through_memory(id) ? memory_cost : 0, is_read_in_pieces(id) ? free_cost : 0});
         places_[id].stored =
             (repeats * cost > storing && evaluations * std::max(cost - free_cost, 0.0) >= costs_.extra_kernel) ||
             copied_code > copied_code_limit;

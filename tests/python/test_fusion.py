@@ -185,3 +185,13 @@ def test_complex_products_as_pairs(program, dynamic):
 def test_complex_products_on_another_device_keep_their_strides():
     a, b = (torch.ones(shape, dtype=torch.complex64, device="meta") for shape in ((3, 4), (3,)))
     assert torch.compile(lambda: torch.view_as_real(a.t() * b), backend="axfuse")().stride() == (2, 8, 1)
+
+
+def test_a_cheap_value_that_two_stencils_share_is_not_stored():
+    def program(u, v):
+        shared = u * v * v
+        return u.roll(1, 0) + u.roll(1, 1) - shared, v.roll(-1, 0) + v.roll(-1, 1) + shared
+
+    report = check(program, randn(700, 800), randn(700, 800), exact=True)
+    listings = "".join(kernel.listing for kernel in report.kernels)
+    assert len(set(re.findall(r"store\.float32 \w+ %\d+ (b\d+)", listings))) == 2
