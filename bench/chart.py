@@ -7,14 +7,12 @@ from pathlib import Path
 DOCS = Path(__file__).parents[1] / "docs"
 WIDTH, LABEL_WIDTH, ROW_HEIGHT, MARGIN = 800, 350, 28, 12
 HEADLINES = [
-    ("PyTorch Geometric models, in inference", 7.7),
-    ("Whole text, image, graph and ranking models", 2.8),
-    ("The same, exported", 3.6),
-    ("Large model fragments", 3.1),
-    ("Large fragments that nothing was tuned on", 2.6),
-    ("Small fragments, against Inductor alone", 2.1),
-    ("Small fragments, exported", 5.4),
-    ("Large eager scatters, against eager mode", 2.6),
+    ("PyTorch Geometric models, in inference", 8.2),
+    ("Whole text, image, graph and ranking models", 3.5),
+    ("Large model fragments", 3.4),
+    ("Large fragments that nothing was tuned on", 2.7),
+    ("Small fragments, against Inductor alone", 2.5),
+    ("Large eager scatters, against eager mode", 2.9),
 ]
 
 
