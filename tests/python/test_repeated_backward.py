@@ -37,6 +37,7 @@ def functions_run_by(step):
     return names
 
 
+@pytest.mark.skipif(torch.__version__ < "2.12", reason="its autograd function hides the forward program in a wrapper")
 def test_the_wrappers_are_skipped(warm, inputs):
     def step(function):
         return lambda: torch.autograd.grad(function(*inputs)[0], inputs, whole(5, 7))
