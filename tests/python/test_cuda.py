@@ -85,7 +85,7 @@ def test_known_faults():
 @pytest.mark.parametrize(("file", "table"), [("faults.py", "CASES"), ("blocks.py", "WORKLOADS")])
 def test_nvrtc_compiles_for_both_architectures(file, table, monkeypatch):
     libraries = {path.name: path.locate() for path in importlib.metadata.files("nvidia-cuda-nvrtc")}
-    ctypes.CDLL(libraries["libnvrtc-builtins.so.13.0"])
+    ctypes.CDLL(next(path for name, path in libraries.items() if name.startswith("libnvrtc-builtins.so.")))
     compilers = [_targets.cuda_compiler(None, "", str(libraries["libnvrtc.so.13"]), sm, False) for sm in (80, 90)]
     before = [compiler.compiled_count for compiler in compilers]
 
