@@ -3,7 +3,6 @@
 #include <llvm/IR/Module.h>
 
 #include <cmath>
-#include <numbers>
 
 #include "ir/support.h"
 #include "target/cpu/math_library.h"
@@ -144,43 +143,6 @@ Value* float_remainder(CodeBuilder& code, Value* a, Value* b) {
   return unless_any(code, fails, fused, in_library);
 }
 
-/// `sin` or `cos` of float32. Only lanes that are too large to reduce by three parts of pi take the library's result.
-Value* sine(CodeBuilder& code, Op op, Value* x) {
-  constexpr double largest = 0x1p16;
-  constexpr std::array pi_parts = {0x1.921fb6p1, -0x1.777a5cp-24, -0x1.ee59dap-49};
-  constexpr std::array series = {1.0 / 6227020800, -1.0 / 39916800, 1.0 / 362880, -1.0 / 5040, 1.0 / 120, -1.0 / 6};
-  constexpr double rounder = 0x1.8p23;
-  const auto fma = [&](Value* a, Value* b, Value* c) {
-    return code.CreateIntrinsic(intrinsic::fma, {x->getType()}, {a, b, c});
-  };
-  const auto bits = [&](Value* real) {
-    return code.CreateBitCast(real, x->getType()->getWithNewType(code.getInt32Ty()));
-  };
-  Value* magnitude = code.CreateUnaryIntrinsic(intrinsic::fabs, x);
-  Value* phase = float_like(x, op == Op::cos ? 0.5 : 0);
-  Value* rounded = code.CreateFAdd(fma(magnitude, float_like(x, std::numbers::inv_pi), phase), float_like(x, rounder));
-  Value* half_turns = code.CreateFSub(code.CreateFSub(rounded, float_like(x, rounder)), phase);
-  Value* rest = magnitude;
-  for (const double part : pi_parts) rest = fma(half_turns, float_like(x, -part), rest);
-  Value* square = code.CreateFMul(rest, rest);
-  Value* sum = float_like(x, series[0]);
-  for (const double term : std::span(series).subspan(1)) sum = fma(sum, square, float_like(x, term));
-  Value* value = fma(code.CreateFMul(sum, square), rest, rest);
-  // Rounding may carry the series past a peak.
-  value = code.CreateSelect(code.CreateFCmpOLT(value, float_like(x, 1)), value, float_like(x, 1));
-  value = code.CreateSelect(code.CreateFCmpOGT(value, float_like(x, -1)), value, float_like(x, -1));
-  Value* sign = code.CreateShl(bits(rounded), 31);
-  if (op == Op::sin) sign = code.CreateXor(sign, code.CreateXor(bits(x), bits(magnitude)));
-  Value* inlined = code.CreateBitCast(code.CreateXor(bits(value), sign), x->getType());
-  Value* is_large = code.CreateFCmpUGT(magnitude, float_like(x, largest));
-  return unless_any(
-      code, is_large, [&] { return inlined; },
-      [&] {
-        return code.CreateSelect(is_large, call_library(code, std::string(info(op).name), {x}, DType::float32),
-                                 inlined);
-      });
-}
-
 Value* float_op(CodeBuilder& code, Op op, const Values& operands, DType dtype) {
   Value* a = operands.front();
   Value* b = operands.size() > 1 ? operands[1] : nullptr;
@@ -216,8 +178,6 @@ Value* float_op(CodeBuilder& code, Op op, const Values& operands, DType dtype) {
     // clang-format on
     default:
       if (info(op).domain != Domain::library) fail("{} takes no floats", info(op).name);
-      if ((op == Op::sin || op == Op::cos) && dtype == DType::float32 && code.machine().inlines_sine())
-        return sine(code, op, a);
       return call_library(code, std::string(info(op).name), operands, dtype);
   }
 }

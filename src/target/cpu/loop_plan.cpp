@@ -13,7 +13,6 @@ constexpr double loop_entry_cost = 3;
 constexpr double iteration_cost = 1;
 constexpr double horizontal_cost = 10;  ///< of reducing a vector to one value
 constexpr double transpose_cost = 6;    ///< for each vector
-constexpr int steps_in_sine = 10;
 
 class Planner {
  public:
@@ -186,9 +185,7 @@ class Planner {
           widest = std::max(widest, byte_size(instr.dtype));
       }
       const auto totals = std::ranges::count_if(nest_.code, &Instr::reduces);
-      const auto count = [&](Op op) { return std::ranges::count(nest_.code, op, &Instr::op); };
-      const auto steps =
-          count(Op::fma) + (machine_.inlines_sine() ? steps_in_sine * (count(Op::sin) + count(Op::cos)) : 0);
+      const auto steps = std::ranges::count(nest_.code, Op::fma, &Instr::op);
       const bool waits =
           (totals > 0 && totals <= 3 && nest_.cost() <= 64) || (totals <= 1 && steps >= 6 && nest_.cost() <= 256);
       // A row of totals that spans the whole axis reads each index and each source row once.

@@ -20,8 +20,6 @@ struct Machine {
   [[nodiscard]] static Machine host(int widest = 64);
 
   [[nodiscard]] ProductPolicy products(ProductPolicy::Use use) const;
-  /// With narrower vectors the math library is as fast.
-  [[nodiscard]] bool inlines_sine() const { return vector_bytes == 64; }
   /// How many 32-bit values a vector holds.
   [[nodiscard]] int lanes() const { return vector_bytes / 4; }
 };
