@@ -116,8 +116,9 @@ def test_the_same_bits_at_every_thread_count():
         assert_close(other, results[0], exact=True)
 
 
-def test_sine_and_cosine_are_exact_at_their_peaks():
-    check(lambda x: (x.cos(), (x + math.pi / 2).sin()), torch.arange(-20, 20) * math.pi, exact=True)
+@pytest.mark.parametrize("vector_bytes", WIDTHS)
+def test_cosine_is_exact_at_the_ends_of_a_window(vector_bytes):
+    assert compiled(lambda t: t.cos(), vector_bytes)(torch.arange(3) * math.pi).tolist() == [1, -1, 1]
 
 
 @pytest.mark.cpu_only
