@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from axfuse import ops, trace
     from axfuse._explain import explain
-    from axfuse._export.encoding import UnsavableError
     from axfuse._export.lowering import export
     from axfuse._export.program import Program, load
-    from axfuse._native import FormatError, InternalError
+    from axfuse._native import FormatError, InternalError, UnsavableError
     from axfuse._profile import profile
     from axfuse._report import Fallback, GraphBreak, Kernel, Refusal, Report
 
@@ -36,9 +35,8 @@ _HOMES = {
     "explain": "_explain",
     "profile": "_profile",
     "export": "_export.lowering",
-    "UnsavableError": "_export.encoding",
     **dict.fromkeys(["Program", "load"], "_export.program"),
-    **dict.fromkeys(["FormatError", "InternalError"], "_native"),
+    **dict.fromkeys(["FormatError", "InternalError", "UnsavableError"], "_native"),
     **dict.fromkeys(["Fallback", "GraphBreak", "Kernel", "Refusal", "Report"], "_report"),
 }
 _PACKAGES = ("ops", "trace")

@@ -1,8 +1,11 @@
-"""Adds operators to a graph that has been traced."""
+"""Adds operators and arguments to a graph that has been traced."""
 
 from typing import Any
 
 from torch.fx import Node, map_arg
+
+EXTRA_ARGUMENTS = "axfuse_arguments"
+"""The key in a node's `meta` of arguments that its lowering rule takes beside the operator's own."""
 
 
 def call_before(place: Node, op: Any, *args: Any) -> Node:

@@ -13,14 +13,14 @@ import torch
 from torch.fx import GraphModule, map_arg
 from torch.fx import Node as FxNode
 
-from axfuse._complex import split_complex_products
 from axfuse._native import Builder, Executable, InternalError, Node
 from axfuse._notes import report_of
 from axfuse._operators import NotLoweredError, Operators, is_view, name_of
+from axfuse._preparation import prepare
 from axfuse._recycling import shared_recycler
 from axfuse._report import Fallback, Report
 from axfuse._sizes import Sizes, UnknownSizeError
-from axfuse._targets import Options, target_for
+from axfuse._targets import Options, Target
 from axfuse._torch_private import eager, masks, tracing
 from axfuse._values import Values
 from axfuse._versions import likely_versions
@@ -46,9 +46,10 @@ class CompiledGraph:
 
 
 def compile_graph(module: GraphModule, options: Options) -> CompiledGraph:
-    general = Walker(module, options, {}).compile()
+    target = prepare(module.graph, options)
+    general = Walker(module, options, target, {}).compile()
     for version in likely_versions(module.graph):
-        faster = Walker(module, options, version.substitutions).compile()
+        faster = Walker(module, options, target, version.substitutions).compile()
         general.executable.prefer(faster.executable, list(version.integers.items()))
     return general
 
@@ -57,12 +58,15 @@ class Walker:
     _IS_GUARDED = True
 
     def __init__(
-        self, module: GraphModule, options: Options, substitutions: Mapping[Any, Any], builder: type[Builder] = Builder
+        self,
+        module: GraphModule,
+        options: Options,
+        target: Target,
+        substitutions: Mapping[Any, Any],
+        builder: type[Builder] = Builder,
     ) -> None:
         self._module = module
         self._options = options
-        target = target_for(module.graph, options)
-        split_complex_products(module.graph, target)
         self._builder = builder(target.compiler, options.products)
         self._values = Values(target, self._builder, Sizes(self._builder, substitutions, self._IS_GUARDED))
         self._operators = Operators(self._builder, self._values, module.graph)

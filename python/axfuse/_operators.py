@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch.fx import Graph
 from torch.fx import Node as FxNode
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 
+from axfuse._editing import EXTRA_ARGUMENTS
 from axfuse._native import Builder, lowered_operators
 from axfuse._sizes import UnknownSizeError
-from axfuse._torch_private import eager, partition
+from axfuse._torch_private import eager
 from axfuse._values import Opaque, TensorValue, Values
 
 _LOWERED = frozenset(lowered_operators())
@@ -48,9 +48,7 @@ class Operators:
         name = name_of(op)
         if op.namespace != ("prims" if name in _PRIMS else "aten"):
             raise NotLoweredError("no lowering")
-        arguments = _by_name(op, args, kwargs) | node.meta.get(partition.EXTRA_ARGUMENTS, {})
-        if name in ("_embedding_bag", "_embedding_bag_forward_only"):
-            arguments["has_gaps"] = any(_has_gaps(arguments[key]) for key in ("weight", "per_sample_weights"))
+        arguments = _by_name(op, args, kwargs) | node.meta.get(EXTRA_ARGUMENTS, {})
         traced = node.meta.get("val")
         try:
             if name.startswith("_foreach_"):
@@ -128,11 +126,6 @@ def _by_name(op: eager.OpOverload, args: Any, kwargs: dict[str, Any]) -> dict[st
     parameters = eager.schema_of(op).arguments
     defaults = {parameter.name: parameter.default_value for parameter in parameters}
     return defaults | {parameter.name: value for parameter, value in zip(parameters, args, strict=False)} | kwargs
-
-
-def _has_gaps(value: Any) -> bool:
-    """Along the last axis, in the layout that eager mode gives it. Nodes have no layout."""
-    return isinstance(value, TensorValue) and not statically_known_true(value.traced.stride(-1) == 1)
 
 
 def _is_used(node: FxNode, position: int) -> bool:

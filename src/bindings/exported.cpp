@@ -116,6 +116,7 @@ class BoundProgram {
 
 void bind_exported_programs(nb::module_& module) {
   const nb::exception<FormatError> format_error(module, "FormatError", PyExc_ValueError);
+  const nb::exception<UnsavableError> unsavable_error(module, "UnsavableError", PyExc_ValueError);
   nb::register_exception_translator([](const std::exception_ptr& thrown, void*) {
     try {
       std::rethrow_exception(thrown);

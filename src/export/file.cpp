@@ -44,7 +44,7 @@ uint32_t checksum_of(const std::string& graph, const FrozenGraph& frozen) {
 
 void save(const FrozenGraph& frozen, const std::filesystem::path& path) {
   const std::string graph = to_json_text(frozen);
-  if (graph.size() > longest_graph) throw std::length_error(fmt::format("the program cannot be saved: {}", too_long));
+  if (graph.size() > longest_graph) throw UnsavableError(too_long);
   const Header header{magic, format_version, checksum_of(graph, frozen), graph.size(),
                       static_cast<uint64_t>(frozen.weight_bytes)};
   // Through a link, the file that it points to is replaced.

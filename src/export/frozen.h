@@ -16,6 +16,12 @@ struct ForeignCall {
   Shape sizes;
 };
 
+/// A program holds something that a file cannot.
+class UnsavableError : public std::length_error {
+ public:
+  explicit UnsavableError(const std::string& cause) : std::length_error("the program cannot be saved: " + cause) {}
+};
+
 /// A graph with its weights: all that a saved program holds.
 struct FrozenGraph {
   /// Each weight starts a cache line.

@@ -231,7 +231,7 @@ class Reader {
 
 std::string to_json_text(const FrozenGraph& frozen) {
   if (std::ranges::any_of(frozen.graph.nodes, [](const Node& node) { return node.shape.size() > most_axes; }))
-    throw std::length_error(fmt::format("the program cannot be saved: a tensor has more than {} axes", most_axes));
+    throw UnsavableError(fmt::format("a tensor has more than {} axes", most_axes));
   Writer writer;
   Json json = writer.write(frozen);
   json["symbols"] = std::move(writer.symbols);

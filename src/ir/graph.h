@@ -200,10 +200,8 @@ struct ProductPolicy {
   }
 };
 
-/// Tensor operations in an order in which they can run.
-struct Graph {
-  std::vector<Node> nodes;
-  std::vector<NodeId> outputs;  ///< objects that the host holds
+/// What holds for a whole graph, and for any graph that is rebuilt from it.
+struct GraphContext {
   std::vector<Origin> origins = {Origin{}};
   std::vector<Assumption> assumptions;
   int symbol_count = 0;
@@ -212,6 +210,12 @@ struct Graph {
   ProductPolicy products;
   bool guarded = true;                  ///< the caller checks the sizes of the inputs that no kernel reads
   DType widest_float = DType::float64;  ///< that lowering may compute in for the sake of accuracy
+};
+
+/// Tensor operations in an order in which they can run.
+struct Graph : GraphContext {
+  std::vector<Node> nodes;
+  std::vector<NodeId> outputs;  ///< objects that the host holds
 
   /// Appends a node, or throws `InternalError` if it breaks its primitive's rules.
   NodeId add(Node node);

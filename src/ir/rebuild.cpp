@@ -15,15 +15,7 @@ Graph rebuild(const Graph& graph, const std::vector<NodeId>& outputs, const std:
     for (const NodeId operand : graph[id].operands) live[operand] = true;
   }
 
-  Graph result{{},
-               {},
-               graph.origins,
-               graph.assumptions,
-               graph.symbol_count,
-               graph.on_gpu,
-               graph.products,
-               graph.guarded,
-               graph.widest_float};
+  Graph result{GraphContext(graph)};
   std::vector<NodeId> renamed(graph.nodes.size());
   for (NodeId id = 0; id < length(graph.nodes); ++id) {
     if (!live[id]) continue;

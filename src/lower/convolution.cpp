@@ -180,8 +180,8 @@ Tensor convolution(Call& call) {
   // PyTorch's backward needs every input and result with its channels first, and the copies take all the gain.
   const bool trains = policy.use == ProductPolicy::Use::where_faster_in_training;
   const bool by_rows = !is_transposed && runs_along_rows(input, weight, axes);
-  const bool lacks_units = filter[1] != 1 && policy.units_for(input.dtype()) != ProductPolicy::Units::none;
-  const bool gains = !trains && !lacks_units && (!is_large_kernel || pixels.hint() >= pixels_for_large_kernel);
+  const bool library_has_units = filter[1] != 1 && policy.units_for(input.dtype()) != ProductPolicy::Units::none;
+  const bool gains = !trains && !library_has_units && (!is_large_kernel || pixels.hint() >= pixels_for_large_kernel);
   only_if_generated(call, input.dtype(), pixels, by_rows || gains);
 
   const int last = input.rank() - 1;

@@ -138,7 +138,7 @@ def test_the_graph_is_verified_before_it_is_compiled(saved, tmp_path, change, co
 
 def test_what_could_not_be_loaded_is_not_saved(tmp_path):
     program = axfuse.export(torch.sin, torch.ones([1] * 48 + [3]))
-    with pytest.raises(ValueError, match="more than 48 axes"):
+    with pytest.raises(axfuse.UnsavableError, match="more than 48 axes"):
         program.save(tmp_path / "program.axf")
     assert not list(tmp_path.iterdir())
 

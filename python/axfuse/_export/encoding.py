@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from axfuse._export.signature import Signature, Slot
-from axfuse._native import ForeignCall, Node, Size
+from axfuse._native import ForeignCall, Node, Size, UnsavableError
 from axfuse._torch_private import eager
 
 Call = tuple[Callable[..., Any], tuple[Any, ...], dict[str, Any]]
@@ -45,10 +45,6 @@ _NAMES = {function: name for name, function in _FUNCTIONS.items()}
 _TORCH_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
 # A file's operators compute on tensors. These of PyTorch's own would reach the file system.
 _REFUSED = ("aten::from_file", "aten::save")
-
-
-class UnsavableError(ValueError):
-    """A program holds something that a file cannot: a Python function, or a weight of a type that kernels lack."""
 
 
 def _encode(value: Any, sizes: list[Any]) -> Any:

@@ -15,6 +15,7 @@ from axfuse._export.program import Program
 from axfuse._export.signature import Signature, Slot, nested, plain_result
 from axfuse._graph import Walker
 from axfuse._native import Builder, Node, Products
+from axfuse._preparation import prepare
 from axfuse._sizes import UnknownSizeError
 from axfuse._targets import Options
 from axfuse._torch_private import eager, tracing
@@ -49,7 +50,8 @@ class _Freezer(Walker):
     _IS_GUARDED = False
 
     def __init__(self, captured: Captured) -> None:
-        super().__init__(captured.module, Options(target="cpu", products=Products.ALWAYS), {}, _RecordingBuilder)
+        options = Options(target="cpu", products=Products.ALWAYS)
+        super().__init__(captured.module, options, prepare(captured.module.graph, options), {}, _RecordingBuilder)
         self._captured = captured
         self._state: list[torch.Tensor | None] = []
         self._leaves: list[Any] = []

@@ -10,12 +10,9 @@ import torch
 from torch._functorch import partitioners
 from torch.fx import Graph, GraphModule, Node
 
-from axfuse._editing import call_before
+from axfuse._editing import EXTRA_ARGUMENTS, call_before
 
 aten = torch.ops.aten
-
-EXTRA_ARGUMENTS = "axfuse_arguments"
-"""A key of a node's `meta`."""
 
 
 def cut_forward_from_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> Any:
