@@ -30,7 +30,10 @@ class BoundSweep {
  public:
   BoundSweep(const Sweep& sweep, std::span<const NestFunction> functions, const Workspace& workspace, Host& host,
              std::pmr::memory_resource* memory)
-      : axes_(memory), calls_(memory), bases_(memory), steps_(memory) {
+      : axes_(memory),
+        calls_(memory),
+        bases_(memory),
+        steps_(tile_variable::origin(length(sweep.axes) + length(sweep.routes)), memory) {
     const auto value = [&](const Size& size) { return size.evaluate(workspace.symbols); };
     for (const TiledAxis& axis : sweep.axes) {
       const int64_t extent = value(axis.extent);
@@ -40,28 +43,39 @@ class BoundSweep {
     }
     copies_ = value(sweep.copies);
     cost_ = std::max<int64_t>(value(sweep.cost), 1);
+    size_t argument_count = 0;
+    for (const NestCall& call : sweep.calls) argument_count += call.arguments.size();
+    bases_.reserve(argument_count);
+    calls_.reserve(sweep.calls.size());
     for (const NestCall& call : sweep.calls) {
       const auto applies = [&](const EmptyAxisGuard& g) { return value(g.axis_size) == 0 && value(g.index_count) > 0; };
       if (std::ranges::any_of(call.guards, applies)) continue;
       calls_.emplace_back(functions[call.function], length(bases_));
       for (const NestArgument& argument : call.arguments) {
-        for (const auto& [variable, step] : argument.steps) steps_.push_back({length(bases_), variable, value(step)});
+        for (const auto& [variable, step] : argument.steps) {
+          steps_[variable].resize(argument_count);
+          steps_[variable][bases_.size()] = value(step);
+        }
         const void* address = argument.buffer < 0 ? nullptr : workspace.addresses[argument.buffer];
         bases_.push_back(value(argument.base) + reinterpret_cast<int64_t>(address));
       }
     }
+    bases_.resize(argument_count);
     if (!sweep.routes.empty()) route_sources(sweep, workspace, host);
   }
 
   [[nodiscard]] int64_t tasks() const { return kept_tiles_ * copies_; }
   [[nodiscard]] int64_t cost() const { return cost_; }
   /// How many numbers a worker needs to run this sweep.
-  [[nodiscard]] size_t frame_size() const { return variable_count() + bases_.size(); }
+  [[nodiscard]] size_t frame_size() const { return steps_.size() + bases_.size(); }
 
   void run(int64_t first_task, int64_t end_task, int64_t* frame, void* scratch, Report& report) const {
-    frame[tile_variable::scratch] = reinterpret_cast<int64_t>(scratch);
+    if (first_task == end_task) return;
+    std::ranges::copy(bases_, std::fill_n(frame, steps_.size(), 0));
+    set(frame, tile_variable::scratch, reinterpret_cast<int64_t>(scratch));
     for (int64_t task = first_task; task < end_task; ++task) {
-      const int64_t copy = frame[tile_variable::copy] = task % copies_;
+      const int64_t copy = task % copies_;
+      set(frame, tile_variable::copy, copy);
       const int64_t end = reduced_tiles_ * (copy + 1) / copies_;
       for (int64_t reduced = reduced_tiles_ * copy / copies_; reduced < end; ++reduced) {
         run_tile(task / copies_, reduced, frame, report);
@@ -74,12 +88,17 @@ class BoundSweep {
     int64_t extent, tile, count;
     bool reduced;
   };
-  struct Step {
-    int argument, variable;
-    int64_t size;
-  };
 
-  [[nodiscard]] int variable_count() const { return tile_variable::origin(length(axes_) + length(routed_.starts)); }
+  /// A frame holds the tile variables and then the arguments. Few variables change from one tile to the next.
+  void set(int64_t* frame, int variable, int64_t value) const {
+    const int64_t change = value - std::exchange(frame[variable], value);
+    if (change == 0) return;
+    int64_t* argument = frame + steps_.size();
+    for (const int64_t step : steps_[variable]) {
+      *argument = wrapping_add(*argument, wrapping_mul(step, change));
+      ++argument;
+    }
+  }
 
   void route_sources(const Sweep& sweep, const Workspace& workspace, Host& host) {
     int64_t sources = 1;
@@ -102,34 +121,32 @@ class BoundSweep {
     axis.count = (axis.reduced ? reduced_tiles_ : kept_tiles_) = length(routed_.borders) - 1;
   }
 
-  void run_tile(int64_t kept, int64_t reduced, int64_t* variables, Report& report) const {
-    const int64_t tile = kept + reduced;  // if there is one axis
-    for (int k = length(axes_) - 1; k >= 0; --k) {
-      const BoundAxis& axis = axes_[k];
-      int64_t& rest = axis.reduced ? reduced : kept;
-      const int64_t origin = variables[tile_variable::origin(k)] = rest % axis.count * axis.tile;
-      variables[tile_variable::extent(k)] = std::min(axis.tile, axis.extent - origin);
-      rest /= axis.count;
-    }
-    const auto set_range = [&](int variable, const std::vector<int64_t>& borders) {
-      variables[variable] = borders[tile];
-      variables[variable + 1] = borders[tile + 1] - borders[tile];
+  void run_tile(int64_t kept, int64_t reduced, int64_t* frame, Report& report) const {
+    const auto set_range = [&](int variable, int64_t start, int64_t end) {
+      set(frame, variable, start);
+      set(frame, variable + 1, end - start);
     };
-    if (!routed_.starts.empty()) set_range(tile_variable::origin(0), routed_.borders);
-    for (int k = 0; k < length(routed_.starts); ++k) set_range(tile_variable::route_start(k), routed_.starts[k]);
-    int64_t* arguments = variables + variable_count();
-    std::ranges::copy(bases_, arguments);
-    for (const Step& step : steps_) {
-      arguments[step.argument] =
-          wrapping_add(arguments[step.argument], wrapping_mul(step.size, variables[step.variable]));
+    if (routed_.starts.empty()) {
+      for (int k = length(axes_) - 1; k >= 0; --k) {
+        const BoundAxis& axis = axes_[k];
+        int64_t& rest = axis.reduced ? reduced : kept;
+        const int64_t origin = rest % axis.count * axis.tile;
+        set_range(tile_variable::origin(k), origin, std::min(origin + axis.tile, axis.extent));
+        rest /= axis.count;
+      }
+    } else {
+      const int64_t tile = kept + reduced;  // along the one axis
+      set_range(tile_variable::origin(0), routed_.borders[tile], routed_.borders[tile + 1]);
+      for (int k = 0; k < length(routed_.starts); ++k)
+        set_range(tile_variable::route_start(k), routed_.starts[k][tile], routed_.starts[k][tile + 1]);
     }
-    for (const auto& [function, first_argument] : calls_) function(arguments + first_argument, &report);
+    for (const auto& [function, first_argument] : calls_) function(frame + steps_.size() + first_argument, &report);
   }
 
   std::pmr::vector<BoundAxis> axes_;
   std::pmr::vector<std::pair<NestFunction, int>> calls_;
   Numbers bases_;
-  std::pmr::vector<Step> steps_;
+  std::pmr::vector<Numbers> steps_;  ///< for each tile variable, its factor in each argument; empty if all are 0
   RoutedTiles routed_;
   int64_t kept_tiles_ = 1;
   int64_t reduced_tiles_ = 1;
@@ -151,8 +168,10 @@ void run_chunk(std::span<const BoundSweep> sweeps, int64_t total, int chunk, int
     sweep.run(task_at(chunk), task_at(chunk + 1), frame, scratch, report);
     start += cost;
   }
-  std::atomic_thread_fence(std::memory_order_seq_cst);  // stores that bypass the cache are otherwise unordered
 }
+
+/// Stores that bypass the cache are otherwise unordered.
+void finish_stores() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
 struct alignas(cache_line) Worker {
   std::atomic<int> next_chunk = 0;  ///< of its own share
@@ -188,6 +207,7 @@ Report run_phase(const std::vector<Sweep>& phase, std::span<const NestFunction> 
   if (count == 1) {
     Report report;
     run(0, 0, 1, report);
+    finish_stores();
     return report;
   }
 
@@ -207,6 +227,7 @@ Report run_phase(const std::vector<Sweep>& phase, std::span<const NestFunction> 
         }
       }
     }
+    finish_stores();
   });
   return std::ranges::min_element(workers, {}, rank)->report;
 }
