@@ -12,9 +12,10 @@ namespace axfuse {
 namespace {
 
 Costs costs_of(const Target& target) {
-  return std::visit(Overloaded{[](const cpu::Jit&) { return Costs{}; }, [](const cuda::Gpu&) { return cuda::costs; },
-                               [](const ascend::Npu&) { return ascend::costs; }},
-                    target);
+  return std::visit(
+      Overloaded{[](const cpu::Jit& jit) { return Costs{.block_lanes = jit.machine().lanes()}; },
+                 [](const cuda::Gpu&) { return cuda::costs; }, [](const ascend::Npu&) { return ascend::costs; }},
+      target);
 }
 
 }  // namespace

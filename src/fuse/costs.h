@@ -30,6 +30,9 @@ struct Costs {
   /// Neighbouring elements that a tile must touch to use memory well.
   int64_t run_elements = 64;
 
+  /// The side of the square blocks that a transpose moves at once.
+  int block_lanes = 4;
+
   /// Nests in one group. A limit keeps the compile linear.
   int member_limit = 512;
 };

@@ -1,5 +1,7 @@
 #include "fuse/merge.h"
 
+#include <map>
+
 #include "fuse/align.h"
 #include "fuse/nest_builder.h"
 #include "fuse/streaming.h"
@@ -78,7 +80,8 @@ std::optional<Member> merged(const Member& first, const Member& second, const st
       !any_pair(first, second, [](const Access& a, const Access& b) { return a.buffer == b.buffer; })) {
     return std::nullopt;
   }
-  if (second.nest.streams != 0 && transposes(first)) return std::nullopt;
+  if (second.nest.streams != 0 && spoils_streaming(first, second.nest.code.back().dtype, loops.costs))
+    return std::nullopt;
   const auto writes_results = [&](const Member& member) {
     return !loops.costs.accelerator && std::ranges::any_of(member.nest.code, [&](const Instr& i) {
       return i.write == Write::stream || (i.assigns() && !loops.buffers[i.buffer].is_private());
@@ -94,6 +97,37 @@ std::optional<Member> merged(const Member& first, const Member& second, const st
   std::optional<Nest> nest = concatenate(a.members[0].nest, b.members[0].nest, loops.buffers);
   if (!nest || std::ranges::count_if(nest->code, &Instr::touches_memory) > stream_limit) return std::nullopt;
   return Member(first.task, std::move(*nest), loops.buffers);
+}
+
+/// Puts each nest just before the first that needs it, so that pieces are finished one at a time while in cache.
+void order_by_need(Group& group, const std::vector<Buffer>& buffers) {
+  const int count = length(group.members);
+  std::vector<std::vector<int>> needs(count);
+  std::vector<bool> is_needed(count);
+  std::map<BufferId, std::vector<std::pair<int, const Access*>>> earlier;
+  for (int k = 0; k < count; ++k) {
+    for (const Access& access : group.members[k].accesses) {
+      for (const auto& [other, its] : earlier[access.buffer]) {
+        if (other == k || !conflict(*its, access, buffers)) continue;
+        needs[k].push_back(other);
+        is_needed[other] = true;
+      }
+      earlier[access.buffer].emplace_back(k, &access);
+    }
+    std::ranges::sort(needs[k]);
+  }
+  std::vector<Member> ordered;
+  std::vector<bool> is_placed(count);
+  const auto place = [&](const auto& self, int k) -> void {
+    if (is_placed[k]) return;
+    is_placed[k] = true;
+    for (const int other : needs[k]) self(self, other);
+    ordered.push_back(std::move(group.members[k]));
+  };
+  for (int k = 0; k < count; ++k) {
+    if (!is_needed[k]) place(place, k);
+  }
+  group.members = std::move(ordered);
 }
 
 }  // namespace
@@ -115,6 +149,7 @@ void merge_nests(Group& group, Loops& loops) {
     if (!absorb(member)) result.push_back(std::move(member));
   }
   group.members = std::move(result);
+  if (!loops.costs.accelerator) order_by_need(group, loops.buffers);
 }
 
 }  // namespace axfuse

@@ -4,6 +4,7 @@
 
 #include "fuse/nest_builder.h"
 
+#include "ir/launch.h"
 #include "ir/support.h"
 
 namespace axfuse {
@@ -11,8 +12,11 @@ namespace {
 
 /// A result below this share of the traffic is not worth a copy.
 constexpr double worthwhile_share = 1.0 / 16;
-/// Arithmetic beyond this hides the wait for lines that the last cache still partly holds.
+/// Arithmetic beyond this hides the wait for lines that the last cache still partly holds, but not a copy of its own.
 constexpr double busy_cost_per_byte = 4.75;
+constexpr int64_t long_row_bytes = 1024;
+/// Rows this short are written many at a time.
+constexpr int64_t interleaved_limit = 4;
 
 /// A nest that copies the part of a buffer that belongs to a tile. Empty unless tiles own whole parts of it.
 std::optional<Nest> tile_copy(const Group& group, const Access& write, BufferId from, Loops& loops) {
@@ -67,12 +71,45 @@ void stream_result(Group& group, const Access& write, const Size& streams, Loops
   group.members.emplace(group.members.begin() + last_writer + 1, task, std::move(*copy), loops.buffers);
 }
 
-}  // namespace
-
 bool transposes(const Member& member) {
   const std::vector<AxisId> order = memory_order(axis_ids(member.nest), member.streams);
   return !order.empty() &&
          std::ranges::any_of(member.streams, [&](const Stream& s) { return s.stride(order.back()) >= 16; });
+}
+
+/// Whether the rows of a transpose's blocks, which follow each other along an axis that is read in order, start lines.
+bool block_rows_start_lines(const Member& member, BufferId result, const Loops& loops) {
+  const Stream& written = *std::ranges::find(member.streams, result, &Stream::buffer);
+  const auto starts_lines = [&](const std::pair<AxisId, int64_t>& step) {
+    const int64_t stride = written.stride(step.first);
+    return step.second != 1 || stride == 1 || stride * byte_size(loops.buffers[result].dtype) % cache_line == 0;
+  };
+  return std::ranges::all_of(member.streams,
+                             [&](const Stream& s) { return std::ranges::all_of(s.strides, starts_lines); });
+}
+
+}  // namespace
+
+bool rows_start_lines(const Nest& nest, const Instr& store) {
+  const Index& index = store.indices[0];
+  return std::ranges::all_of(index.terms, [&](const Index::Term& term) {
+    const int64_t step = term.coefficient.hint();
+    return step <= interleaved_limit || nest.extent_of(term.ref).hint() == 1 ||
+           step * byte_size(store.dtype) % cache_line == 0;
+  });
+}
+
+Ref store_to_align(const Nest& nest, int axis) {
+  const Ref store = position_of(transformed(nest.code, std::mem_fn(&Instr::write)), Write::stream);
+  if (store == length(nest.code) || nest.has(Role::reduced) || nest.code[store].indices[0].coefficient(axis) != 1)
+    return -1;
+  const bool is_copy = nest.code.size() == nest.axes.size() + 2;
+  const bool is_long = nest.axes[axis].extent.hint() * byte_size(nest.code[store].dtype) >= long_row_bytes;
+  return is_long && (is_copy || !rows_start_lines(nest, nest.code[store])) ? store : -1;
+}
+
+bool spoils_streaming(const Member& member, DType result, const Costs& costs) {
+  return transposes(member) && costs.block_lanes * byte_size(result) < cache_line;
 }
 
 void stage_scattered_results(Group& group, const std::vector<BufferId>& results, Loops& loops) {
@@ -107,12 +144,25 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
     traffic += std::min(bytes, estimate(loops.buffers[id].shape) * byte_size(loops.buffers[id].dtype));
   double effort = 0;
   for (const Member& member : group.members) effort += member.nest.work() * member.nest.cost();
-  const double threshold = static_cast<double>(streaming_bytes) * (effort > busy_cost_per_byte * traffic ? 2 : 1);
-  if (traffic < threshold || group.shared.empty()) return;
+  if (group.shared.empty()) return;
   for (const auto& [id, write] : writes) {
+    const DType dtype = loops.buffers[id].dtype;
+    int accesses = 0;
+    bool copy_merges = true;
+    bool is_aligned = true;
+    for (const Member& member : group.members) {
+      const auto own = std::ranges::count(member.streams, id, &Stream::buffer);
+      if (own == 0) continue;
+      accesses += static_cast<int>(own);
+      copy_merges &= accesses == 1 && !spoils_streaming(member, dtype, loops.costs);
+      is_aligned &= !transposes(member) || block_rows_start_lines(member, id, loops);
+    }
+    const bool is_busy = effort > busy_cost_per_byte * traffic;
+    const double threshold = static_cast<double>(streaming_bytes) * (is_busy && !copy_merges ? 2 : 1);
+    if (traffic < threshold || !is_aligned) continue;
     const Size elements = product(loops.buffers[id].shape);
     const double estimated = estimate(loops.buffers[id].shape);
-    if (estimated * byte_size(loops.buffers[id].dtype) < worthwhile_share * traffic) continue;
+    if (estimated * byte_size(dtype) < worthwhile_share * traffic) continue;
     // With symbolic sizes, the traffic is taken to grow with the result.
     const auto least_elements = static_cast<int64_t>(estimated * threshold / traffic);
     stream_result(group, write, min(floor_div(elements, std::max<int64_t>(least_elements, 1)), 1), loops);

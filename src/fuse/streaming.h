@@ -17,7 +17,14 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
 /// one of the `results` is small.
 void stage_scattered_results(Group& group, const std::vector<BufferId>& results, Loops& loops);
 
-/// Such a nest fills cache lines a part at a time, so the copy must not merge into it.
-[[nodiscard]] bool transposes(const Member& member);
+/// Whether each run of a flat store along its contiguous axis starts a cache line, if the first does.
+[[nodiscard]] bool rows_start_lines(const Nest& nest, const Instr& store);
+
+/// The streaming store of a flat nest whose rows along `axis` may start within a cache line, and are long enough to be
+/// worth a few steps to the next line. -1 if there is none.
+[[nodiscard]] Ref store_to_align(const Nest& nest, int axis);
+
+/// Whether a streaming copy must stay apart from the nest that feeds it, as that would fill lines a part at a time.
+[[nodiscard]] bool spoils_streaming(const Member& member, DType result, const Costs& costs);
 
 }  // namespace axfuse

@@ -112,10 +112,10 @@ constexpr DType result_type(Op op, DType operand) {
   return info(op).domain == Domain::compare ? DType::boolean : operand;
 }
 
-/// The value that leaves `add`, `mul`, `min` or `max` unchanged. On bool these are or, and, and, or.
+/// The value that leaves `add`, `mul`, `min`, `max` or `above` unchanged. On bool these are or, and, and, or.
 inline Literal identity(Op combiner, DType dtype) {
   if (combiner == Op::min) return highest(dtype);
-  if (combiner == Op::max) return lowest(dtype);
+  if (combiner == Op::max || combiner == Op::above) return lowest(dtype);
   return convert(int64_t{combiner == Op::mul}, dtype);
 }
 

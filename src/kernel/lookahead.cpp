@@ -1,5 +1,6 @@
 #include "kernel/lookahead.h"
 
+#include "fuse/streaming.h"
 #include "ir/support.h"
 
 namespace axfuse {
@@ -55,8 +56,13 @@ Instr prefetch_of(const Instr& access, Index ahead) {
   return {.kind = Instr::Kind::prefetch, .dtype = access.dtype, .indices = {std::move(ahead)}, .buffer = access.buffer};
 }
 
-bool is_distant(const Instr& instr, const std::vector<Buffer>& buffers) {
-  return instr.touches_memory() && !instr.cached && instr.write != Write::stream &&
+bool bypasses_cache(const Nest& nest, const Instr& instr) {
+  return instr.write == Write::stream &&
+         (rows_start_lines(nest, instr) || store_to_align(nest, length(nest.axes) - 1) >= 0);
+}
+
+bool is_distant(const Nest& nest, const Instr& instr, const std::vector<Buffer>& buffers) {
+  return instr.touches_memory() && !instr.cached && !bypasses_cache(nest, instr) &&
          estimate(buffers[instr.buffer].shape) * byte_size(instr.dtype) >= distant_bytes;
 }
 
@@ -66,8 +72,9 @@ void prefetch_pieces_of_rows(Nest& nest, const std::vector<Buffer>& buffers) {
   if (nest.axes.size() != 2 || nest.axes[0].role != Role::parallel || nest.axes[1].role != Role::parallel) return;
   const int64_t width = nest.axes[1].extent.hint();
   const auto is_piece = [&](const Instr& instr) {
-    return is_distant(instr, buffers) && instr.indices[0].terms.size() == 2 && instr.indices[0].coefficient(1) == 1 &&
-           width * byte_size(instr.dtype) <= piece_bytes && instr.indices[0].coefficient(0).hint() >= 4 * width;
+    return is_distant(nest, instr, buffers) && instr.indices[0].terms.size() == 2 &&
+           instr.indices[0].coefficient(1) == 1 && width * byte_size(instr.dtype) <= piece_bytes &&
+           instr.indices[0].coefficient(0).hint() >= 4 * width;
   };
   for (const Instr& piece : filtered(nest.code, is_piece)) {
     const Index& index = piece.indices[0];
@@ -95,7 +102,9 @@ void prefetch_ahead(std::vector<TileNest>& nests, const std::vector<Buffer>& buf
   std::vector<Instr> others;
   for (auto tile = nests.begin(); tile != nests.end(); ++tile) {
     for (const Instr& instr : tile->nest.code) {
-      if (!is_distant(instr, buffers) || instr.kind == Instr::Kind::prefetch || contains(seen, instr.buffer)) continue;
+      if (!is_distant(tile->nest, instr, buffers) || instr.kind == Instr::Kind::prefetch ||
+          contains(seen, instr.buffer))
+        continue;
       const Index& index = instr.indices[0];
       if (tile == busiest) {
         if (const int64_t lead = own_lead(tile->nest, instr)) own.push_back(prefetch_of(instr, index + Index{lead}));

@@ -13,8 +13,28 @@ constexpr double sqrt_2_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi
 
 Tensor upstream(Call& call) { return call.input("grad_output"); }
 
+/// `erf(x / sqrt(2))` to within 2.3e-7. Unlike `erf` itself, it need not keep the digits of a result near 0.
+Tensor coarse_erf(const Tensor& x) {
+  // A minimax fit to the fourth root of 1 minus the result. That rounds to nothing at the limit.
+  const Coefficients fit = {1,
+                            -0.19947101,
+                            -0.05968493,
+                            0.0054753125,
+                            0.004637666,
+                            -0.00019371224,
+                            -0.0002577888,
+                            2.399015e-05,
+                            7.1457684e-06,
+                            -1.4762827e-06,
+                            8.039372e-08};
+  const Tensor root = polynomial(fit, map(Op::below, {abs(x), 5.75}));
+  const Tensor square = root * root;
+  return map(Op::copysign, {multiply_add(-square, square, x.like(1)), x});
+}
+
 Tensor normal_cdf(const Tensor& x) {
-  return multiply_add(map(Op::erf, {x * (1 / std::numbers::sqrt2)}), 0.5, x.like(0.5));
+  const bool is_coarse = x.dtype() == DType::float32 && is_for_cpu(x);
+  return multiply_add(is_coarse ? coarse_erf(x) : map(Op::erf, {x * (1 / std::numbers::sqrt2)}), 0.5, x.like(0.5));
 }
 
 /// `1 + exp(-2u)`, whose reciprocal is `(1 + tanh(u)) / 2` without the cancellation for negative `u`.
@@ -88,6 +108,13 @@ Tensor glu_backward(Call& call) {
 
 Tensor within_lambda(Call& call) { return abs(call.input()) <= call.input("lambd"); }
 
+/// `tanh(log(1 + e^x))`, which is `(s^2 - 1) / (s^2 + 1)` with `s = 1 + e^x`. Past the limit it rounds to 1.
+Tensor mish_gate(const Tensor& x) {
+  const Tensor power = exp(minimum(x, 24));
+  const Tensor square_less_one = power * (power + 2);
+  return square_less_one / (square_less_one + 2);
+}
+
 }  // namespace
 
 void add_activation_rules(Rules& rules) {
@@ -150,10 +177,10 @@ void add_activation_rules(Rules& rules) {
   rules.add_real({"elu_backward"}, elu_backward);
   rules.add_real({"softplus"}, softplus);
   rules.add_real({"softplus_backward"}, softplus_backward);
-  rules.add_real({"mish"}, [](Call& c) { return c.input() * tanh(log1p(exp(c.input()))); });
+  rules.add_real({"mish"}, [](Call& c) { return c.input() * mish_gate(c.input()); });
   rules.add_real({"mish_backward"}, [](Call& c) {
     const Tensor x = c.input();
-    const Tensor gate = tanh(log1p(exp(x)));
+    const Tensor gate = mish_gate(x);
     return upstream(c) * (gate + x * sigmoid(x) * (1 - gate * gate));
   });
   rules.add_real({"log_sigmoid_forward"}, [](Call& c) {

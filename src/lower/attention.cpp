@@ -41,11 +41,8 @@ Tensor attend(Call& call, const Size& group, const Size& first, const Size& rows
     const Tensor mask = call.operand("attn_mask", type).expand(with_size(query.shape(), 3, key.size(2)));
     scores = scores + by_group(mask.slice(3, 0, keys));
   }
-  // A row that is masked throughout gives zeros, as in PyTorch.
-  const Tensor top = scores.reduce(Op::max, {4});
-  const Tensor weights = exp_of_shifted(scores - where(eq(top, -infinity), 0, top));
-  const Tensor total = weights.sum({4});
-  return times_shared(weights, call.tensor("value").slice(2, 0, keys)) * (1 / where(eq(total, 0), 1, total));
+  const Softmax parts = softmax(scores, {4}, true);
+  return times_shared(parts.weights, call.tensor("value").slice(2, 0, keys)) * (1 / parts.total);
 }
 
 Tensor attention(Call& call) {

@@ -4,8 +4,16 @@
 
 namespace axfuse {
 
+bool is_for_cpu(const Tensor& x) { return !x.site().graph->on_gpu && x.site().graph->widest_float == DType::float64; }
+
 Tensor multiply_add(const Operand& a, const Operand& b, const Tensor& c) {
   return is_float(c.dtype()) ? map(Op::fma, {a, b, c}) : a * b + c;
+}
+
+Tensor polynomial(const Coefficients& coefficients, const Tensor& x) {
+  Tensor total = x.like(coefficients.back());
+  for (int k = length(coefficients) - 2; k >= 0; --k) total = multiply_add(total, x, x.like(coefficients[k]));
+  return total;
 }
 
 Tensor whole_power(const Tensor& x, int64_t exponent) {
@@ -15,9 +23,18 @@ Tensor whole_power(const Tensor& x, int64_t exponent) {
   return exponent % 2 == 0 ? root * root : root * root * x;
 }
 
-Tensor exp_of_shifted(const Tensor& x) {
-  const Graph& graph = *x.site().graph;
-  return exp(graph.on_gpu || graph.widest_float != DType::float64 ? x : map(Op::below, {x, 0}));
+Tensor shift_for_exp(const Tensor& x, const std::vector<int>& axes) {
+  return (is_for_cpu(x) ? map(Op::above, {-infinity, x}) : x).reduce(Op::max, axes);
+}
+
+Softmax softmax(const Tensor& x, const std::vector<int>& axes, bool spares_masked_rows) {
+  const auto spared = [&](const Tensor& value, double if_masked, double instead) {
+    return spares_masked_rows ? where(eq(value, if_masked), instead, value) : value;
+  };
+  const Tensor shifted = x - spared(shift_for_exp(x, axes), -infinity, 0);
+  // Knowing that none is positive, the CPU takes fewer steps.
+  const Tensor weights = exp(is_for_cpu(x) ? map(Op::below, {shifted, 0}) : shifted);
+  return {shifted, weights, spared(weights.sum(axes), 0, 1)};
 }
 
 Tensor sigmoid(const Tensor& x) { return 1 / (1 + exp(-x)); }

@@ -6,16 +6,29 @@
 
 namespace axfuse {
 
+[[nodiscard]] bool is_for_cpu(const Tensor& x);
+
 // Pieces that several operators are made of.
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 
 /// `a * b + c`, rounded once for floats.
 [[nodiscard]] Tensor multiply_add(const Operand& a, const Operand& b, const Tensor& c);
+using Coefficients = std::vector<double>;  ///< from the constant term up
+[[nodiscard]] Tensor polynomial(const Coefficients& coefficients, const Tensor& x);
 /// `exponent` is not negative.
 [[nodiscard]] Tensor whole_power(const Tensor& x, int64_t exponent);
-/// `exp` of values less their maximum. Knowing that none is positive, the CPU takes fewer steps.
-[[nodiscard]] Tensor exp_of_shifted(const Tensor& x);
+/// The maximum, for values whose NaNs will spoil a sum anyway. The CPU leaves them out, which is faster.
+[[nodiscard]] Tensor shift_for_exp(const Tensor& x, const std::vector<int>& axes);
+
+struct Softmax {
+  Tensor shifted, weights, total;
+
+  [[nodiscard]] Tensor probabilities() const { return weights * (1 / total); }
+};
+/// If it `spares_masked_rows`, a row that is -inf throughout gives zeros and not NaNs.
+[[nodiscard]] Softmax softmax(const Tensor& x, const std::vector<int>& axes, bool spares_masked_rows);
+
 [[nodiscard]] Tensor sigmoid(const Tensor& x);
 [[nodiscard]] Tensor sign(const Tensor& x);
 [[nodiscard]] Tensor clamp(const Tensor& x, const Operand& low, const Operand& high);

@@ -15,21 +15,11 @@ Axes other_axes(int rank, const Axes& axes) {
   return filtered(count_to(rank), [&](int axis) { return !contains(axes, axis); });
 }
 
-struct Softmax {
-  Axes axes;
-  Tensor top, shifted, weights, total;
-
-  static Softmax of(Call& call) {
-    only_if(!call.flag("half_to_float") || call.on_gpu(), "the CPU has no such softmax");
-    const Tensor x = call.input();
-    const Axes axes = call.axes("dim", x.rank());
-    const Tensor top = x.reduce(Op::max, axes);
-    const Tensor shifted = x - top;
-    const Tensor weights = exp_of_shifted(shifted);
-    return {axes, top, shifted, weights, weights.sum(axes)};
-  }
-  [[nodiscard]] Tensor probabilities() const { return weights * (1 / total); }
-};
+Softmax softmax_of(Call& call, bool spares_masked_rows = false) {
+  only_if(!call.flag("half_to_float") || call.on_gpu(), "the CPU has no such softmax");
+  const Tensor x = call.input();
+  return softmax(x, call.axes("dim", x.rank()), spares_masked_rows);
+}
 
 Tensor softmax_backward(Call& call, bool logarithmic) {
   call.ignore({"input_dtype"});
@@ -254,13 +244,10 @@ Outputs batch_norm_backward(Call& call) {
 }  // namespace
 
 void add_normalization_rules(Rules& rules) {
-  rules.add_real({"_softmax"}, [](Call& c) { return Softmax::of(c).probabilities(); });
-  rules.add_real({"_safe_softmax"}, [](Call& c) {
-    const Softmax parts = Softmax::of(c);
-    return where(eq(parts.top, -infinity), 0, parts.probabilities());
-  });
+  rules.add_real({"_softmax"}, [](Call& c) { return softmax_of(c).probabilities(); });
+  rules.add_real({"_safe_softmax"}, [](Call& c) { return softmax_of(c, true).probabilities(); });
   rules.add_real({"_log_softmax"}, [](Call& c) {
-    const Softmax parts = Softmax::of(c);
+    const Softmax parts = softmax_of(c);
     return parts.shifted - log(parts.total);
   });
   rules.add_real({"_softmax_backward_data"}, [](Call& c) { return softmax_backward(c, false); });

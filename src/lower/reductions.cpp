@@ -105,7 +105,7 @@ Tensor pairwise_distances(Call& call) {
 Tensor log_sum_exp(Call& call) {
   const Tensor x = call.input();
   const std::vector<int> axes = reduced_axes(call);
-  const Tensor top = x.reduce(Op::max, axes);
+  const Tensor top = shift_for_exp(x, axes);
   const Tensor shift = where(eq(abs(top), infinity), 0, top);
   return log(exp(x - shift).sum(axes)) + shift;
 }

@@ -12,7 +12,6 @@ namespace {
 using std::numbers::inv_sqrtpi;
 using std::numbers::pi;
 using std::numbers::sqrt2;
-using Coefficients = std::vector<double>;  ///< from the constant term up
 
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
@@ -22,12 +21,6 @@ Tensor narrow_input(Call& call) {
 }
 
 Tensor wide_input(Call& call) { return narrow_input(call).to(DType::float64); }
-
-Tensor polynomial(const Coefficients& coefficients, const Tensor& x) {
-  Tensor total = x.like(coefficients.back());
-  for (int k = length(coefficients) - 2; k >= 0; --k) total = multiply_add(total, x, x.like(coefficients[k]));
-  return total;
-}
 
 Tensor erfc(const Tensor& x) { return map(Op::erfc, {x}); }
 

@@ -13,6 +13,10 @@ PROGRAMS = {
     "pieces": lambda x: torch.cat([x[..., 100:] * 2, x[..., :100]], -1),
     "pieces_along_other_axes": lambda x: torch.stack([x, x.mT]),
     "padded": lambda x: F.pad(x, (1, 2, 3, 0)),
+    "transposed_sum": lambda x: (x + x.flip(0)).mT.contiguous(),
+    "transposed_off_the_line": lambda x: x[:, 1:, 3:].mT.contiguous(),
+    "interleaved": lambda x: (torch.stack([x, x + 1, x * 2], -1), torch.stack([x, -x], -1).bfloat16()),
+    "narrow_rows_off_the_line": lambda x: torch.stack([(x[..., 1:] + k).bfloat16() for k in range(3)]) * x[0, 0, 1:],
     "narrow_types": lambda x: (x.bfloat16(), x > 0, x.double()),
 }
 
@@ -35,3 +39,11 @@ def test_streamed_rows_that_start_inside_cache_lines(dtype, megabytes):
     x = torch.randint(100, (rows, 2051), dtype=dtype)
     (kernel,) = check(lambda x: x.roll(700, 1), x, exact=True).kernels
     assert "stream" in kernel.listing
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
+def test_formulas_stream_rows_that_start_inside_cache_lines(dtype, vector_bytes):
+    x = randn((13 << 20) // (1001 * dtype.itemsize), 1001).to(dtype)
+    report = check(lambda x, y: x * y, x, x[0].clone(), exact=True, options={"vector_bytes": vector_bytes})
+    assert "stream" in report.kernels[0].listing

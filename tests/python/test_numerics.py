@@ -5,7 +5,8 @@ import math
 import numpy
 import pytest
 import torch
-from support import DTYPES, FLOATS, INTEGERS, assert_close, check, on_gpu, sample, whole
+import torch.nn.functional as F
+from support import DTYPES, FLOATS, INTEGERS, assert_close, assert_same_run, check, on_gpu, sample, whole
 from torch import randn
 from ulp import BOUNDS, worst_error
 
@@ -119,6 +120,43 @@ def test_the_same_bits_at_every_thread_count():
 @pytest.mark.parametrize("vector_bytes", WIDTHS)
 def test_cosine_is_exact_at_the_ends_of_a_window(vector_bytes):
     assert compiled(lambda t: t.cos(), vector_bytes)(torch.arange(3) * math.pi).tolist() == [1, -1, 1]
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("vector_bytes", WIDTHS)
+def test_gelu_and_mish_keep_their_digits(vector_bytes):
+    x = torch.cat([torch.linspace(-30, 30, 600_001), SPECIAL, -SPECIAL])
+    gelu, mish = compiled(lambda x: (F.gelu(x), F.mish(x)), vector_bytes)(x)
+    torch.testing.assert_close(mish.double(), F.mish(x.double()), rtol=5e-7, atol=1e-44, equal_nan=True)
+    true = x.double() * torch.special.ndtr(x.double())
+    assert torch.equal(gelu.isnan(), true.isnan())
+    assert ((gelu - true).abs() <= 2e-7 * x.abs() + 1e-45)[x.isfinite()].all()
+    assert not gelu[x.isfinite() & (x < -6)].any()
+
+
+@pytest.mark.parametrize("width", [2, 9, 70, 400])
+def test_softmax_of_rows_with_nans_and_infinities(width):
+    def program(x):
+        return x.softmax(1), x.log_softmax(1), x.logsumexp(1), torch.ops.aten._safe_softmax(x, 1), x.t().softmax(0)
+
+    x = randn(3, 3, 2, width)
+    x[:, :, 1] = -math.inf
+    ends = torch.tensor([math.nan, math.inf, -math.inf]).to(x)
+    x[..., 0], x[..., -1] = ends[:, None, None], ends[:, None]
+    check(program, x.view(-1, width))
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("vector_bytes", WIDTHS)
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64, torch.int32], ids=str)
+def test_a_total_does_not_depend_on_the_rows_around_it(dtype, vector_bytes):
+    def program(x):
+        return x.sum(1), (x * x).sum(1), x.amax(1), x.argmin(1)
+
+    totals = compiled(program, vector_bytes)
+    x = (randn(43, 100) * 9).to(dtype)
+    assert_same_run(totals, program, (x,), cancels=dtype.is_floating_point)
+    assert_close(list(totals(x.roll(5, 0))), [t.roll(5) for t in totals(x)], exact=True)
 
 
 @pytest.mark.cpu_only

@@ -16,7 +16,4 @@ namespace axfuse::cpu {
 /// A combiner, which unlike other arithmetic also takes 16-bit floats.
 [[nodiscard]] Value* emit_combine(CodeBuilder& code, Op combiner, Value* total, Value* value, DType dtype);
 
-/// All lanes combined, in a fixed tree.
-[[nodiscard]] Value* emit_horizontal(CodeBuilder& code, Op combiner, Value* vector, DType dtype);
-
 }  // namespace axfuse::cpu

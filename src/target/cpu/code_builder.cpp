@@ -2,6 +2,8 @@
 
 #include <llvm/IR/MDBuilder.h>
 
+#include <bit>
+
 #include "ir/support.h"
 
 namespace axfuse::cpu {
@@ -125,24 +127,31 @@ Value* CodeBuilder::concatenate(std::vector<Value*> vectors) {
   return pick(vectors[0], total);
 }
 
+std::pair<Value*, Value*> CodeBuilder::swap_blocks(Value* a, Value* b, int block) {
+  const int size = lanes_of(a);
+  const auto from = [&](int first) {
+    const auto source_of = [&](int k) { return ((k & block) == 0 ? 0 : size) + (k & ~block) + first; };
+    return CreateShuffleVector(a, b, transformed(count_to(size), source_of));
+  };
+  return {from(0), from(block)};
+}
+
 std::vector<Value*> CodeBuilder::transpose(std::vector<Value*> rows, int side) {
   const int size = length(rows);
-  const auto combine = [&](int distance, const auto& source_of) {
-    const std::vector<Value*> old = rows;
-    for (int row = 0; row < size; ++row) {
-      const auto mask = transformed(count_to(size), [&](int k) { return source_of(k, (row & distance) != 0); });
-      rows[row] = CreateShuffleVector(old[row & ~distance], old[row | distance], mask);
-    }
-  };
   // Vector units move whole 16-byte parts, or interleave elements within them, in one step.
   const int part = std::min(side, 128 / static_cast<int>(rows[0]->getType()->getScalarSizeInBits()));
-  for (int block = side / 2; block >= part; block /= 2) {
-    combine(block,
-            [&](int k, bool lower) { return ((k & block) == 0 ? 0 : size) + (k & ~block) + (lower ? block : 0); });
-  }
-  for (int distance = part / 2; distance >= 1; distance /= 2) {
-    combine(distance,
-            [&](int k, bool lower) { return k % 2 * size + k / part * part + k % part / 2 + (lower ? part / 2 : 0); });
+  const auto interleave = [&](Value* a, Value* b, int first) {
+    const auto source_of = [&](int k) { return k % 2 * size + k / part * part + k % part / 2 + first; };
+    return CreateShuffleVector(a, b, transformed(count_to(size), source_of));
+  };
+  for (int distance = side / 2; distance >= 1; distance /= 2) {
+    for (int row = 0; row < size; ++row) {
+      if ((row & distance) != 0) continue;
+      Value*& a = rows[row];
+      Value*& b = rows[row + distance];
+      std::tie(a, b) =
+          distance >= part ? swap_blocks(a, b, distance) : std::pair{interleave(a, b, 0), interleave(a, b, part / 2)};
+    }
   }
   return rows;
 }
@@ -165,13 +174,21 @@ Value* CodeBuilder::element_address(Value* base, DType dtype, Value* offset) {
   return CreateGEP(memory_type_of(dtype), base, offset);
 }
 
+Value* CodeBuilder::mask_for(const Lanes& lanes) {
+  // With AVX-512, one masked move is faster than the several that an odd number of lanes otherwise takes.
+  if (lanes.is_full() || lanes.mask != nullptr || machine_.vector_bytes < 64 ||
+      std::has_single_bit<unsigned>(lanes.active))
+    return lanes.mask;
+  return CreateICmpSLT(lane_numbers(getInt32Ty(), lanes.count), spread(getInt32(lanes.active), lanes.count));
+}
+
 Value* CodeBuilder::load(DType dtype, Value* address, const Lanes& lanes) {
   const llvm::Align alignment(byte_size(dtype));
   llvm::Type* type = memory_type_of(dtype, lanes.count);
   Value* zeros = llvm::Constant::getNullValue(type);
   Value* bits = nullptr;
-  if (lanes.mask != nullptr) {
-    bits = CreateMaskedLoad(type, address, alignment, lanes.mask, zeros);
+  if (Value* mask = mask_for(lanes)) {
+    bits = CreateMaskedLoad(type, address, alignment, mask, zeros);
   } else {
     // Zeros keep the inactive lanes defined, and free of slow subnormals.
     bits = where_active(
@@ -184,8 +201,8 @@ void CodeBuilder::store(DType dtype, Value* value, Value* address, const Lanes& 
   const llvm::Align alignment(byte_size(dtype));
   Value* bits = spread(value, lanes.count);
   if (dtype == DType::boolean) bits = CreateZExt(bits, memory_type_of(dtype, lanes.count));
-  if (lanes.mask != nullptr) {
-    CreateMaskedStore(bits, address, alignment, lanes.mask);
+  if (Value* mask = mask_for(lanes)) {
+    CreateMaskedStore(bits, address, alignment, mask);
   } else {
     CreateAlignedStore(pick(bits, lanes.active), address, alignment);
   }

@@ -48,6 +48,8 @@ class CodeBuilder : public llvm::IRBuilder<> {
   /// Lanes `first`, `first + step`, ...; those outside the value are undefined.
   Value* pick(Value* value, int count, int first = 0, int step = 1);
   Value* concatenate(std::vector<Value*> vectors);
+  /// Of each two blocks of lanes, the first vector gets the first from both, and the second the others.
+  std::pair<Value*, Value*> swap_blocks(Value* a, Value* b, int block);
   /// Rows become columns in each square of this `side`. There are as many rows as lanes.
   std::vector<Value*> transpose(std::vector<Value*> rows, int side);
   /// The first `count` of `lanes`.
@@ -63,6 +65,8 @@ class CodeBuilder : public llvm::IRBuilder<> {
   void stream_if(Value* condition, DType dtype, Value* vector, Value* address);
 
  private:
+  Value* mask_for(const Lanes& lanes);
+
   const Machine& machine_;
 };
 

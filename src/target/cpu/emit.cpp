@@ -19,17 +19,28 @@ namespace {
 constexpr int64_t terms_per_flush = 64;
 /// A block's loop that unrolls to no more than this keeps its transposed vectors in registers.
 constexpr int unrolled_instructions = 96;
-constexpr int64_t long_row_bytes = 1024;
+
+std::optional<Op> combiner_of(const Instr& store) {
+  return store.write == Write::combine || store.write == Write::accumulate ? std::optional(store.op) : std::nullopt;
+}
 
 /// Emits the loops of a plan, with each instruction in the outermost loop that it can be computed in.
 class LoopEmitter {
  public:
   LoopEmitter(CodeBuilder& code, const Nest& nest, const LoopPlan& plan)
-      : code_(code), nest_(nest), plan_(plan), body_(code, nest, plan), at_depth_(plan.loops.size() + 1) {
+      : code_(code),
+        nest_(nest),
+        plan_(plan),
+        body_(code, nest, plan),
+        at_depth_(plan.loops.size() + 1),
+        aligning_store_(plan.aligning_store(nest)) {
     for (Ref ref = length(nest.axes); ref < length(nest.code); ++ref) {
       at_depth_[nest.code[ref].is_store() ? length(plan.loops) : plan.depth_of(body_.varies(ref))].push_back(ref);
-      if (plan.streams(nest, ref))
-        streams_[ref] = body_.can_stream(ref, is_long_copy() ? byte_size(nest.code[ref].dtype) : cache_line);
+      if (!plan.streams(nest, ref)) continue;
+      streams_[ref] =
+          plan.patterns[ref] == Pattern::transposed
+              ? code.CreateIsNotNull(body_.size(nest.streams))
+              : body_.can_stream(ref, ref == aligning_store_ ? byte_size(nest.code[ref].dtype) : cache_line);
     }
     totals_depth_ = static_cast<int>(
         std::ranges::count_if(plan.loops, [&](const Loop& loop) { return !carries_total(nest.axes[loop.axis]); }));
@@ -50,12 +61,6 @@ class LoopEmitter {
 
   [[nodiscard]] bool lanes_are_reduced() const {
     return plan_.vector_axis >= 0 && nest_.axes[plan_.vector_axis].role == Role::reduced;
-  }
-  /// Such a nest can afford to reach the start of a cache line element by element.
-  [[nodiscard]] bool is_long_copy() const {
-    const Ref store = length(nest_.axes) + 1;
-    return length(nest_.code) == store + 1 && plan_.streams(nest_, store) &&
-           nest_.axes[plan_.vector_axis].extent.hint() * byte_size(nest_.code[store].dtype) >= long_row_bytes;
   }
   [[nodiscard]] int64_t step_of(const Loop& loop) const {
     return loop.kind == Loop::Kind::vector || loop.kind == Loop::Kind::blocks ? plan_.lanes : 1;
@@ -86,8 +91,8 @@ class LoopEmitter {
     for (const Ref ref : at_depth_.back()) {
       const Instr& instr = nest_.code[ref];
       if (!instr.reduces() && instr.write != Write::scan) continue;
-      totals_.try_emplace(ref, code_, instr, nest_.code[instr.operands[0]].dtype,
-                          lanes_are_reduced() ? plan_.lanes : body_.lanes().count, flush_depth_ >= 0);
+      totals_.try_emplace(ref, code_, nest_, instr, lanes_are_reduced() ? plan_.lanes : body_.lanes().count,
+                          flush_depth_ >= 0);
     }
   }
 
@@ -95,8 +100,12 @@ class LoopEmitter {
     for (auto& [ref, total] : totals_) {
       const Instr& instr = nest_.code[ref];
       if (!instr.reduces()) continue;
-      emit_store(code_, body_.address(ref), body_.lanes(), total.result(instr.dtype, lanes_are_reduced()),
-                 instr.write == Write::accumulate ? std::optional(instr.op) : std::nullopt);
+      if (plan_.batch > 1) {
+        total.set_aside(batches_.at(ref), row_in_batch_, plan_.batch);
+      } else {
+        emit_store(code_, body_.address(ref), body_.lanes(), total.result(instr.dtype, lanes_are_reduced()),
+                   combiner_of(instr));
+      }
     }
   }
 
@@ -112,7 +121,8 @@ class LoopEmitter {
     if (!instr.is_store()) return is_staged ? body_.set_value(ref, staged->second) : body_.evaluate(ref);
     Value* value = body_.value(instr.operands[0]);
     if (const auto total = totals_.find(ref); total != totals_.end()) {
-      value = total->second.add(value, lanes_are_reduced() ? body_.lanes() : Lanes::all(body_.lanes().count));
+      value = total->second.add(body_.value(total->second.term()),
+                                lanes_are_reduced() ? body_.lanes() : Lanes::all(body_.lanes().count));
     }
     if (instr.reduces()) return;
     if (is_staged) {
@@ -122,8 +132,7 @@ class LoopEmitter {
     if (streams_.contains(ref) && body_.lanes().is_full() && body_.lanes().count == plan_.lanes) {
       return code_.stream_if(streams_[ref], instr.dtype, code_.spread(value, plan_.lanes), body_.address(ref).first);
     }
-    emit_store(code_, body_.address(ref), body_.lanes(), value,
-               instr.write == Write::combine ? std::optional(instr.op) : std::nullopt);
+    emit_store(code_, body_.address(ref), body_.lanes(), value, combiner_of(instr));
   }
 
   void enter(int depth, Value* position) {
@@ -151,41 +160,67 @@ class LoopEmitter {
     if (loop.kind == Loop::Kind::vector) return emit_vector_loop(depth, extent);
     if (loop.kind == Loop::Kind::blocks) return emit_blocks(depth, body_.size(extent));
     if (loop.kind == Loop::Kind::within_block) return emit_block(depth);
+    if (loop.kind == Loop::Kind::batches) return emit_batches(depth, extent);
     const auto limit = std::ranges::find(nest_.code, Instr::Kind::limit, &Instr::kind);
     emit_steps(depth,
                nest_.axes[loop.axis].role == Role::ragged ? body_.value(limit->operands[0]) : body_.size(extent));
   }
 
-  /// Vectors cover whole cache lines of the result, and single elements the rest.
-  void emit_long_copy(int depth, Value* end) {
-    const int bytes = byte_size(nest_.code.back().dtype);
+  void emit_batches(int depth, const Size& extent) {
+    for (const Ref ref : at_depth_.back()) {
+      if (nest_.code[ref].reduces())
+        batches_[ref] = code_.variable(code_.type_of(DType::float64, plan_.batch * plan_.batch));
+    }
+    Value* end = body_.size(extent);
+    Value* whole = code_.getInt64(plan_.batch);
+    code_.loop(code_.getInt64(0), end, plan_.batch, [&](Value* start) {
+      Value* rows = exact_div(extent, plan_.batch) ? whole : lesser(code_.CreateSub(end, start), whole);
+      code_.loop(code_.getInt64(0), rows, 1, [&](Value* row) {
+        row_in_batch_ = row;
+        enter(depth, code_.CreateAdd(start, row));
+      });
+      body_.set_value(plan_.loops[depth].axis, start);
+      for (const auto& [ref, batch] : batches_) {
+        const Instr& instr = nest_.code[ref];
+        emit_store(code_, {instr.dtype, Pattern::contiguous, body_.address(ref).first},
+                   code_.first_lanes(rows, plan_.batch), totals_.at(ref).results_of(batch, plan_.batch, instr.dtype),
+                   combiner_of(instr));
+      }
+    });
+  }
+
+  /// Fewer positions than a whole vector has, by a count that is only known at run time.
+  void emit_leftovers(int depth, Value* from, Value* to) {
+    code_.loop(from, to, plan_.tail_lanes, [&](Value* position) {
+      body_.set_lanes(plan_.tail_lanes == 1 ? Lanes{}
+                                            : code_.first_lanes(code_.CreateSub(to, position), plan_.tail_lanes));
+      enter(depth, position);
+    });
+  }
+
+  void emit_along_lines(int depth, Value* end) {
+    const int bytes = byte_size(nest_.code[aligning_store_].dtype);
     body_.set_value(plan_.vector_axis, code_.getInt64(0));
-    Value* start = code_.CreatePtrToInt(body_.address(length(nest_.code) - 1).first, code_.getInt64Ty());
+    Value* start = code_.CreatePtrToInt(body_.address(aligning_store_).first, code_.getInt64Ty());
     Value* head =
         lesser(code_.CreateUDiv(code_.CreateAnd(code_.CreateNeg(start), cache_line - 1), code_.getInt64(bytes)), end);
     const int64_t unit = std::max<int64_t>(plan_.lanes, cache_line / bytes);
     Value* tail = code_.CreateAdd(head, code_.CreateAnd(code_.CreateSub(end, head), -unit));
-    const auto run = [&](Value* from, Value* to, int lanes) {
-      body_.set_lanes(Lanes::all(lanes));
-      code_.loop(from, to, lanes, [&](Value* position) { enter(depth, position); });
-    };
-    run(code_.getInt64(0), head, 1);
-    run(head, tail, plan_.lanes);
-    run(tail, end, 1);
+    emit_leftovers(depth, code_.getInt64(0), head);
+    body_.set_lanes(Lanes::all(plan_.lanes));
+    code_.loop(head, tail, plan_.lanes, [&](Value* position) { enter(depth, position); });
+    emit_leftovers(depth, tail, end);
+    body_.set_lanes({});
   }
 
   void emit_vector_loop(int depth, const Size& extent) {
     Value* end = body_.size(extent);
-    if (is_long_copy()) return emit_long_copy(depth, end);
+    if (aligning_store_ >= 0) return emit_along_lines(depth, end);
     Value* whole = code_.CreateAnd(end, -int64_t{plan_.lanes});
     body_.set_lanes(Lanes::all(plan_.lanes));
     emit_steps(depth, whole);
     if (!extent.is_static()) {
-      code_.loop(whole, end, plan_.tail_lanes, [&](Value* position) {
-        body_.set_lanes(plan_.tail_lanes == 1 ? Lanes{}
-                                              : code_.first_lanes(code_.CreateSub(end, position), plan_.tail_lanes));
-        enter(depth, position);
-      });
+      emit_leftovers(depth, whole, end);
     } else if (const auto rest = static_cast<unsigned>(extent.constant() % plan_.lanes); rest > 0) {
       body_.set_lanes(
           {plan_.blocked_axis >= 0 ? plan_.lanes : static_cast<int>(std::bit_ceil(rest)), static_cast<int>(rest)});
@@ -227,7 +262,9 @@ class LoopEmitter {
     column_.clear();
     body_.set_value(plan_.blocked_axis, start);
     for (const auto& [ref, vectors] : blocks) {
-      if (nest_.code[ref].is_store()) store_block(code_, body_.address(ref), body_.lanes(), columns, vectors);
+      if (!nest_.code[ref].is_store()) continue;
+      store_block(code_, body_.address(ref), body_.lanes(), columns, vectors,
+                  streams_.contains(ref) ? streams_[ref] : nullptr);
     }
   }
 
@@ -265,6 +302,7 @@ class LoopEmitter {
   const LoopPlan& plan_;
   Body body_;
   std::vector<std::vector<Ref>> at_depth_;
+  Ref aligning_store_;
   int totals_depth_ = 0;
   int flush_depth_ = -1;
   int64_t trips_per_flush_ = 1;
@@ -272,6 +310,8 @@ class LoopEmitter {
   std::map<Ref, Value*> column_;   ///< each transposed access's vector at this position in its block
   std::map<Ref, Value*> streams_;  ///< the condition for each store that may bypass the cache
   Value* block_width_ = nullptr;
+  std::map<Ref, Value*> batches_;  ///< where each total waits for the other rows of its batch
+  Value* row_in_batch_ = nullptr;
 };
 
 void promote_variables(llvm::Function& function) {

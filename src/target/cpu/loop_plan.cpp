@@ -3,7 +3,10 @@
 #include <bit>
 #include <cmath>
 
+#include "fuse/streaming.h"
+#include "ir/launch.h"
 #include "ir/support.h"
+#include "target/cpu/prefetch.h"
 #include "target/cpu/product_plan.h"
 
 namespace axfuse::cpu {
@@ -12,7 +15,11 @@ namespace {
 constexpr double loop_entry_cost = 3;
 constexpr double iteration_cost = 1;
 constexpr double horizontal_cost = 10;  ///< of reducing a vector to one value
-constexpr double transpose_cost = 6;    ///< for each vector
+constexpr double batched_horizontal_cost = 5;
+constexpr int smallest_batch = 4;
+constexpr double transpose_cost = 6;  ///< for each vector
+/// The processor cannot look past a chain this long to the next iteration's.
+constexpr int long_chain = 36;
 
 class Planner {
  public:
@@ -34,6 +41,7 @@ class Planner {
       }
     }
     if (best.vector_axis >= 0) choose_lanes(best);
+    best.batch = std::min(best.batch, best.lanes);
     best.in_pairs = best.lanes > machine_.lanes() && order_of_lanes_is_free(best);
     return best;
   }
@@ -94,7 +102,27 @@ class Planner {
     if (blocked >= 0) result.loops.push_back({blocked, Loop::Kind::within_block});
     result.patterns =
         transformed(count_to(length(nest_.code)), [&](Ref ref) { return pattern_of(ref, vector, blocked); });
+    if (vector >= 0 && role(vector) == Role::reduced) batch_totals(result);
     return result;
+  }
+
+  /// Combining the lanes of one row's total takes longer than a short row does. Many rows can share those steps.
+  void batch_totals(LoopPlan& plan) const {
+    const auto inner =
+        std::ranges::find_if(plan.loops, [&](const Loop& loop) { return carries_total(nest_.axes[loop.axis]); });
+    if (inner == plan.loops.begin()) return;
+    Loop& around = *std::prev(inner);
+    const auto lies_in_a_row = [&](Ref ref) {
+      const Instr& instr = nest_.code[ref];
+      return !instr.reduces() ||
+             (pattern_of(ref, around.axis, -1) == Pattern::contiguous && byte_size(instr.dtype) >= 2);
+    };
+    const int64_t rows = std::min<int64_t>(nest_.axes[around.axis].extent.hint(), plan.lanes);
+    if (rows < smallest_batch || role(around.axis) != Role::parallel ||
+        !std::ranges::all_of(count_to(length(nest_.code)), lies_in_a_row))
+      return;
+    around.kind = Loop::Kind::batches;
+    plan.batch = static_cast<int>(std::bit_floor<uint64_t>(rows));
   }
 
   [[nodiscard]] double access_cost(const Instr& instr, Pattern pattern, const LoopPlan& plan) const {
@@ -109,7 +137,7 @@ class Planner {
       case Pattern::reversed:
         return 2;
       case Pattern::transposed:
-        return transpose_cost;
+        return transpose_cost + (walks_across_rows(nest_, plan, &instr - nest_.code.data()) ? 2 : 0);
       case Pattern::strided:
         if (!instr.is_store() && provably_le(2, stride) && provably_le(stride, shuffled_stride_limit)) {
           return 2 * static_cast<double>(stride.constant());
@@ -128,8 +156,9 @@ class Planner {
     for (const auto& [axis, kind] : plan.loops) {
       const auto extent = static_cast<double>(std::max<int64_t>(nest_.axes[axis].extent.hint(), 1));
       const double steps = std::ceil(extent / plan.lanes);
-      const double trips =
-          kind == Loop::Kind::scalar ? extent : (kind == Loop::Kind::within_block ? extent / steps : steps);
+      const double trips = kind == Loop::Kind::scalar || kind == Loop::Kind::batches
+                               ? extent
+                               : (kind == Loop::Kind::within_block ? extent / steps : steps);
       if (trips > 1) total += runs.back() * (loop_entry_cost + trips * iteration_cost);
       runs.push_back(runs.back() * trips);
       outside_totals += carries_total(nest_.axes[axis]) ? 0 : 1;
@@ -142,7 +171,8 @@ class Planner {
       if (in_lanes && instr.kind == Instr::Kind::digit) each *= plan.lanes / 2.0;
       if (instr.reduces()) {
         const bool across_lanes = in_lanes && role(plan.vector_axis) == Role::reduced;
-        total += runs[outside_totals] * (across_lanes ? horizontal_cost : each);
+        total +=
+            runs[outside_totals] * (across_lanes ? (plan.batch > 1 ? batched_horizontal_cost : horizontal_cost) : each);
         each = in_lanes ? 1 : 3;  // a scalar total waits for each addition
       }
       total += each * (instr.is_store() ? runs.back() : runs[plan.depth_of(varies_[ref])]);
@@ -164,6 +194,17 @@ class Planner {
       return instr.op == Op::cast || instr.op == Op::narrow ||
              (!is_brain_float(ref) && std::ranges::none_of(instr.operands, is_brain_float));
     });
+  }
+
+  /// The most instructions that each wait for the one before.
+  [[nodiscard]] int longest_chain() const {
+    std::vector<int> depths;
+    for (const Instr& instr : nest_.code) {
+      int depth = 0;
+      for (const Ref operand : instr.operands) depth = std::max(depth, depths[operand] + (cost(instr) > 0 ? 1 : 0));
+      depths.push_back(depth);
+    }
+    return std::ranges::max(depths);
   }
 
   void choose_lanes(LoopPlan& plan) const {
@@ -190,7 +231,8 @@ class Planner {
           (totals > 0 && totals <= 3 && nest_.cost() <= 64) || (totals <= 1 && steps >= 6 && nest_.cost() <= 256);
       // A row of totals that spans the whole axis reads each index and each source row once.
       const bool row_of_totals = totals == 1 && role(plan.vector_axis) == Role::parallel && nest_.cost() <= 32;
-      const int vectors = row_of_totals ? 8 : (waits ? 4 : 2);
+      const bool waits_long = waits && machine_.vector_registers >= 32 && longest_chain() >= long_chain;
+      const int vectors = row_of_totals || waits_long ? 8 : (waits ? 4 : 2);
       plan.lanes *= std::max(1, vectors * 4 / widest);
     }
     while (plan.lanes > machine_.lanes() && plan.lanes > extent.hint()) plan.lanes /= 2;
@@ -214,14 +256,23 @@ int LoopPlan::depth_of(AxisSet axes) const {
 
 bool LoopPlan::streams(const Nest& nest, Ref ref) const {
   const Instr& instr = nest.code[ref];
-  return instr.write == Write::stream && patterns[ref] == Pattern::contiguous &&
-         loops.back().kind == Loop::Kind::vector && lanes * byte_size(instr.dtype) >= 16;
+  const int bytes = lanes * byte_size(instr.dtype);
+  if (instr.write != Write::stream) return false;
+  if (blocked_axis >= 0 && bytes >= cache_line && patterns[ref] == Pattern::transposed) return true;
+  const bool fills_lines = loops.back().kind == Loop::Kind::vector ? bytes >= 16 : bytes >= cache_line;
+  return patterns[ref] == Pattern::contiguous && fills_lines;
+}
+
+Ref LoopPlan::aligning_store(const Nest& nest) const {
+  if (tail_lanes == 1 || loops.back().kind != Loop::Kind::vector) return -1;
+  const Ref store = store_to_align(nest, vector_axis);
+  return store >= 0 && streams(nest, store) ? store : -1;
 }
 
 std::string LoopPlan::text() const {
-  std::string result =
-      fmt::format("lanes {}/{}{}, block {}x{}:", lanes, tail_lanes, in_pairs ? " in pairs" : "", rows, vectors);
-  for (const auto& [axis, kind] : loops) result += fmt::format(" {}{}", "svbwr"[static_cast<int>(kind)], axis);
+  std::string result = fmt::format("lanes {}/{}{}, batch {}, block {}x{}:", lanes, tail_lanes,
+                                   in_pairs ? " in pairs" : "", batch, rows, vectors);
+  for (const auto& [axis, kind] : loops) result += fmt::format(" {}{}", "svbwtr"[static_cast<int>(kind)], axis);
   return result;
 }
 

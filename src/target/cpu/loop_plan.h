@@ -14,6 +14,7 @@ struct Loop {
     vector,        ///< steps by a vector of lanes
     blocks,        ///< steps by as many positions as there are lanes
     within_block,  ///< the innermost loop, over one such block
+    batches,       ///< the loop around totals across lanes, which finishes `batch` of them at once
     rows,          ///< steps by the rows of a product's block; neighbouring loops of this kind count as one
   };
   int axis = 0;
@@ -41,14 +42,18 @@ struct LoopPlan {
   /// Whole vectors hold their even elements first and then their odd ones, except in bfloat16. A 32-bit word has one of
   /// each, so conversions move nothing between lanes.
   bool in_pairs = false;
+  int batch = 1;
   /// A product keeps a block of `rows` by `vectors` totals in registers. Other nests have no rows.
   int rows = 0;
   int vectors = 1;
 
   /// How many loops are open where a value that varies along `axes` is computed.
   [[nodiscard]] int depth_of(AxisSet axes) const;
-  /// Whether an instruction is a store that may bypass the cache: one that writes whole vectors one after another.
+  /// Whether an instruction is a store that may bypass the cache: one that writes whole vectors one after another,
+  /// or whole cache lines.
   [[nodiscard]] bool streams(const Nest& nest, Ref ref) const;
+  /// The streaming store to whose cache lines the vector loop keeps, with masked vectors at both ends, or -1.
+  [[nodiscard]] Ref aligning_store(const Nest& nest) const;
   [[nodiscard]] std::string text() const;
 };
 

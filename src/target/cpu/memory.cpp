@@ -1,5 +1,6 @@
 #include "target/cpu/memory.h"
 
+#include "ir/launch.h"
 #include "ir/support.h"
 #include "target/cpu/arithmetic.h"
 
@@ -93,17 +94,22 @@ std::vector<Value*> load_block(CodeBuilder& code, const Address& address, const 
 }
 
 void store_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns,
-                 std::vector<Value*> vectors) {
+                 std::vector<Value*> vectors, Value* streams) {
+  const auto write = [&](Value* run, Value* target, const Lanes& written) {
+    const bool in_lines = written.is_full() && written.count * byte_size(address.dtype) % cache_line == 0;
+    if (streams == nullptr || !in_lines || !lanes.is_full()) return code.store(address.dtype, run, target, written);
+    Value* misalignment = code.CreateAnd(code.CreatePtrToInt(target, code.getInt64Ty()), cache_line - 1);
+    code.stream_if(code.CreateAnd(streams, code.CreateIsNull(misalignment)), address.dtype, run, target);
+  };
   if (is_dense(address, columns)) {
     const int count = lanes.active * columns.active;
     const auto interleaved =
         transformed(count_to(count), [&](int k) { return k % columns.active * lanes.count + k / columns.active; });
-    return code.store(address.dtype, code.CreateShuffleVector(code.concatenate(vectors), interleaved), address.first,
-                      Lanes::all(count));
+    return write(code.CreateShuffleVector(code.concatenate(vectors), interleaved), address.first, Lanes::all(count));
   }
   vectors.resize(lanes.count, llvm::PoisonValue::get(vectors[0]->getType()));
   const std::vector<Value*> rows = code.transpose(vectors, lanes.count);
-  for (int k = 0; k < lanes.active; ++k) code.store(address.dtype, rows[k], lane_address(code, address, k), columns);
+  for (int k = 0; k < lanes.active; ++k) write(rows[k], lane_address(code, address, k), columns);
 }
 
 }  // namespace axfuse::cpu

@@ -25,7 +25,8 @@ void emit_store(CodeBuilder& code, const Address& address, const Lanes& lanes, V
 /// Moves `columns` consecutive elements of each lane to or from one vector for each column.
 [[nodiscard]] std::vector<Value*> load_block(CodeBuilder& code, const Address& address, const Lanes& lanes,
                                              const Lanes& columns);
+/// Whole cache lines bypass the cache if there is a condition that it `streams`, and it holds.
 void store_block(CodeBuilder& code, const Address& address, const Lanes& lanes, const Lanes& columns,
-                 std::vector<Value*> vectors);
+                 std::vector<Value*> vectors, Value* streams);
 
 }  // namespace axfuse::cpu

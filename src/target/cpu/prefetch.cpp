@@ -48,7 +48,7 @@ void emit_prefetch(CodeBuilder& code, Value* address, int64_t bytes, int64_t ski
 
 void prefetch_indexed_rows(CodeBuilder& code, const Nest& nest, const LoopPlan& plan, const Body& body, int depth) {
   const Loop& loop = plan.loops[depth - 1];
-  if (loop.kind != Loop::Kind::scalar) return;
+  if (loop.kind != Loop::Kind::scalar && loop.kind != Loop::Kind::batches) return;
   struct Target {
     Ref access;
     int64_t bytes;
@@ -93,7 +93,7 @@ void prefetch_indexed_rows(CodeBuilder& code, const Nest& nest, const LoopPlan& 
 
 bool walks_across_rows(const Nest& nest, const LoopPlan& plan, Ref access) {
   const Instr& instr = nest.code[access];
-  if (!instr.touches_memory() || instr.cached || instr.reduces()) return false;
+  if (!instr.touches_memory() || instr.cached || instr.reduces() || plan.streams(nest, access)) return false;
   const auto is_far = [&](int axis) {
     return nest.axes[axis].extent.hint() >= followed_streams &&
            std::abs(instr.indices[0].coefficient(axis).hint()) * byte_size(instr.dtype) >= 2 * row_lookahead;
