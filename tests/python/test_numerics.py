@@ -124,6 +124,16 @@ def test_cosine_is_exact_at_the_ends_of_a_window(vector_bytes):
 
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("vector_bytes", WIDTHS)
+def test_a_sine_does_not_depend_on_its_neighbours(vector_bytes):
+    sine = compiled(lambda x: x.sin(), vector_bytes)
+    x = torch.cat([torch.tensor([-0.0]), randn(999) * 100])
+    beside_large = torch.stack([x, torch.full_like(x, 1e20)], 1).flatten()
+    assert torch.equal(sine(beside_large)[::2], sine(x))
+    assert sine(x)[0].signbit()
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("vector_bytes", WIDTHS)
 def test_gelu_and_mish_keep_their_digits(vector_bytes):
     x = torch.cat([torch.linspace(-30, 30, 600_001), SPECIAL, -SPECIAL])
     gelu, mish = compiled(lambda x: (F.gelu(x), F.mish(x)), vector_bytes)(x)

@@ -10,7 +10,7 @@ import torch
 # The powers are exact in float32, so that float64 computes the same function.
 POWERS = {f"pow{power}": power for power in (2.25, -0.375, 31.5)}
 BOUNDS = {"exp": 1.5, "expm1": 2.0, "log": 1.5, "log1p": 2.0, "tanh": 3.0, "erf": 2.5, "sigmoid": 3.5}
-BOUNDS |= dict.fromkeys(POWERS, 1.5)
+BOUNDS |= dict.fromkeys(POWERS, 1.5) | dict.fromkeys(["sin", "cos"], 2.5)
 CHUNK = 1 << 16  # the temporaries stay in cache
 
 

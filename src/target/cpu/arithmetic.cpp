@@ -6,6 +6,7 @@
 
 #include "ir/support.h"
 #include "target/cpu/math_library.h"
+#include "target/cpu/sine.h"
 
 namespace axfuse::cpu {
 namespace {
@@ -143,6 +144,16 @@ Value* float_remainder(CodeBuilder& code, Value* a, Value* b) {
   return unless_any(code, fails, fused, in_library);
 }
 
+Value* sine(CodeBuilder& code, Op op, Value* x, DType dtype) {
+  const auto in_library = [&] { return call_library(code, std::string(info(op).name), {x}, dtype); };
+  if (dtype != DType::float32 || !code.machine().has_fma) return in_library();
+  Value* inlined = emit_modest_sine(code, op, x);
+  Value* is_large = code.CreateFCmpOGT(code.CreateUnaryIntrinsic(intrinsic::fabs, x), float_like(x, modest_angle));
+  // A lane's result does not depend on its neighbours.
+  return unless_any(
+      code, is_large, [&] { return inlined; }, [&] { return code.CreateSelect(is_large, in_library(), inlined); });
+}
+
 Value* float_op(CodeBuilder& code, Op op, const Values& operands, DType dtype) {
   Value* a = operands.front();
   Value* b = operands.size() > 1 ? operands[1] : nullptr;
@@ -174,6 +185,7 @@ Value* float_op(CodeBuilder& code, Op op, const Values& operands, DType dtype) {
     case Op::ceil: return call(intrinsic::ceil);
     case Op::trunc: return call(intrinsic::trunc);
     case Op::round: return call(intrinsic::nearbyint);
+    case Op::sin: case Op::cos: return sine(code, op, a, dtype);
     case Op::copysign: return call(intrinsic::copysign);
     // clang-format on
     default:
