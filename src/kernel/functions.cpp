@@ -38,13 +38,7 @@ class Extractor {
   explicit Extractor(TileSymbols symbols) : symbols_(symbols) {}
 
   void add(const SweepDraft& draft, Nest nest, NestCall& call) {
-    for (Instr& instr : nest.code) {
-      if (!instr.touches_memory()) continue;
-      const auto slot = std::ranges::find(draft.scratch, instr.buffer, &std::pair<BufferId, Size>::first);
-      Size bytes = std::exchange(instr.indices[0].offset, 0) * byte_size(instr.dtype);
-      if (slot != draft.scratch.end()) bytes += slot->second + symbols_(tile_variable::scratch);
-      instr.buffer = add_argument(call, bytes, slot != draft.scratch.end() ? -1 : instr.buffer);
-    }
+    pass_addresses(draft, nest, call);
     Instance instance{nest, &call, {}};
     for_each_size(nest, [&](Size& size, bool incidental) {
       if (is_open(size, incidental)) instance.sizes.push_back(std::exchange(size, short_size));
@@ -68,6 +62,31 @@ class Extractor {
   }
 
  private:
+  /// Accesses that lie close together share an address, so the function knows that they do.
+  void pass_addresses(const SweepDraft& draft, Nest& nest, NestCall& call) const {
+    std::vector<std::pair<Instr, int>> anchors;  // each with its argument
+    for (Instr& instr : nest.code) {
+      if (!instr.touches_memory()) continue;
+      Index& index = instr.indices[0];
+      const auto is_near = [&](const Instr& other) {
+        if (other.buffer != instr.buffer || other.kind != instr.kind || other.indices[0].terms != index.terms)
+          return false;
+        return instr.write == Write::assign && other.write == Write::assign &&
+               !is_open(index.offset - other.indices[0].offset, false);
+      };
+      auto anchor = std::ranges::find_if(anchors, is_near, &std::pair<Instr, int>::first);
+      if (anchor == anchors.end()) {
+        const auto slot = std::ranges::find(draft.scratch, instr.buffer, &std::pair<BufferId, Size>::first);
+        Size bytes = index.offset * byte_size(instr.dtype);
+        if (slot != draft.scratch.end()) bytes += slot->second + symbols_(tile_variable::scratch);
+        anchor =
+            anchors.emplace(anchor, instr, add_argument(call, bytes, slot != draft.scratch.end() ? -1 : instr.buffer));
+      }
+      index.offset = index.offset - anchor->first.indices[0].offset;
+      instr.buffer = anchor->second;
+    }
+  }
+
   static bool is_open(const Size& size, bool incidental) {
     return incidental || !size.is_static() || std::abs(size.constant()) >= short_size;
   }

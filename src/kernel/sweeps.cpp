@@ -195,7 +195,8 @@ class SweepBuilder {
     builder.copy(flat, positions);
     Nest nest = std::move(builder).finish();
     nest.routing.reset();
-    return collapse_loops(std::move(nest), [&](const Size& extent) { return !symbols_.variables_in(extent).empty(); });
+    const auto varies = [&](const Size& extent) { return !symbols_.variables_in(extent).empty(); };
+    return join_short_loops(collapse_loops(std::move(nest), varies));
   }
 
   const Group& group_;

@@ -3,6 +3,7 @@
 #include "ir/support.h"
 #include "lower/formulas.h"
 #include "lower/rules.h"
+#include "lower/selection.h"
 
 namespace axfuse {
 namespace {
@@ -62,10 +63,25 @@ Tensor roll(Call& call) {
   const std::vector<int> axes = call.axes("dims", x.rank());
   const Shape shifts = call.sizes("shifts");
   only_if(axes.size() == shifts.size(), "shifts and axes do not pair up");
-  for (int k = 0; k < length(axes); ++k) {
+  const Tensor given = x;
+  // An index for each row costs little, and unlike pieces needs no storing before the next view.
+  const auto moves_rows = [&](int k) {
+    constexpr double shortest_row = 32;
+    const Shape shape = x.shape();
+    return is_for_cpu(x) && !x.is_empty() && !given.is_contiguous_along(axes[k]) &&
+           estimate(Shape(shape.begin() + axes[k] + 1, shape.end())) >= shortest_row;
+  };
+  std::vector<int> order = count_to(length(axes));
+  std::ranges::stable_partition(order, moves_rows);
+  for (const int k : order) {
     const Size size = x.size(axes[k]);
     const Size wrapped = size == 0 ? 0 : shifts[k] - floor_div(shifts[k], size) * size;
-    x = concat({x.slice(axes[k], size - wrapped, wrapped), x.slice(axes[k], 0, size - wrapped)}, axes[k]);
+    if (moves_rows(k)) {
+      const Tensor back = positions(x.site(), x.shape(), axes[k]) - scalar(x.site(), wrapped, DType::int64);
+      x = gather(x, along_one_axis(axes[k], back, true, x.shape()));
+    } else {
+      x = concat({x.slice(axes[k], size - wrapped, wrapped), x.slice(axes[k], 0, size - wrapped)}, axes[k]);
+    }
   }
   return x.reshape(call.shape());
 }

@@ -114,6 +114,9 @@ class LoopEmitter {
     if (instr.kind == Instr::Kind::prefetch) {
       return emit_prefetch(code_, body_.address(ref).first, body_.lanes().active * byte_size(instr.dtype));
     }
+    for (const Columns& columns : plan_.columns) {
+      if (columns.width <= body_.lanes().count && contains(columns.accesses, ref)) return emit_columns(columns, ref);
+    }
     const auto staged = column_.find(ref);
     const bool is_staged = staged != column_.end();
     if (!is_staged && body_.lanes().count > 1 && walks_across_rows(nest_, plan_, ref))
@@ -133,6 +136,24 @@ class LoopEmitter {
       return code_.stream_if(streams_[ref], instr.dtype, code_.spread(value, plan_.lanes), body_.address(ref).first);
     }
     emit_store(code_, body_.address(ref), body_.lanes(), value, combiner_of(instr));
+  }
+
+  /// The first load reads for all, and the last store writes for all.
+  void emit_columns(const Columns& columns, Ref ref) {
+    const auto& [accesses, width] = columns;
+    const bool writes = nest_.code[ref].is_store();
+    if (ref != (writes ? std::ranges::max(accesses) : std::ranges::min(accesses))) return;
+    const Address address = body_.address(accesses[0]);
+    const Lanes& lanes = body_.lanes();
+    if (writes) {
+      const auto written = [&](Ref store) {
+        return code_.spread(body_.value(nest_.code[store].operands[0]), lanes.count);
+      };
+      return store_block(code_, address, lanes, {lanes.count, width}, transformed(accesses, written), nullptr);
+    }
+    const std::vector<Value*> vectors = load_block(code_, address, lanes, {lanes.count, width});
+    const auto offset = [&](Ref load) { return nest_.code[load].indices[0].offset.constant(); };
+    for (const Ref load : accesses) body_.set_value(load, vectors[offset(load) - offset(accesses[0])]);
   }
 
   void enter(int depth, Value* position) {

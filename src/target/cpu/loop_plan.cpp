@@ -6,6 +6,7 @@
 #include "fuse/streaming.h"
 #include "ir/launch.h"
 #include "ir/support.h"
+#include "target/cpu/columns.h"
 #include "target/cpu/prefetch.h"
 #include "target/cpu/product_plan.h"
 
@@ -102,6 +103,7 @@ class Planner {
     if (blocked >= 0) result.loops.push_back({blocked, Loop::Kind::within_block});
     result.patterns =
         transformed(count_to(length(nest_.code)), [&](Ref ref) { return pattern_of(ref, vector, blocked); });
+    result.columns = find_columns(nest_, result);
     if (vector >= 0 && role(vector) == Role::reduced) batch_totals(result);
     return result;
   }
@@ -125,6 +127,28 @@ class Planner {
     plan.batch = static_cast<int>(std::bit_floor<uint64_t>(rows));
   }
 
+  /// Whether a digit is a constant vector, once a short vector loop is unrolled.
+  [[nodiscard]] bool is_known(Ref ref, int vector) const {
+    const Instr& instr = nest_.code[ref];
+    const auto is_constant = [](const Index& index) {
+      return index.offset.is_static() && std::ranges::all_of(index.terms, &Size::is_static, &Index::Term::coefficient);
+    };
+    return instr.kind == Instr::Kind::digit && varies_[ref] == AxisSet().set(vector) &&
+           instr.inputs() == std::vector{vector} && provably_le(nest_.axes[vector].extent, shuffled_span_limit) &&
+           nest_.axes[vector].extent.is_static() && std::ranges::all_of(instr.indices, is_constant);
+  }
+
+  [[nodiscard]] bool is_shuffled(const Instr& instr, int vector) const {
+    if (instr.kind != Instr::Kind::load) return false;
+    int64_t span = 1;
+    for (const auto& [ref, coefficient] : instr.indices[0].terms) {
+      if (!varies_[ref][vector]) continue;
+      if (!coefficient.is_static() || (ref != vector && !is_known(ref, vector))) return false;
+      span += std::abs(coefficient.constant()) * (nest_.extent_of(ref).hint() - 1);
+    }
+    return span <= shuffled_span_limit;
+  }
+
   [[nodiscard]] double access_cost(const Instr& instr, Pattern pattern, const LoopPlan& plan) const {
     const double lanes = std::min<double>(plan.lanes, static_cast<double>(nest_.axes[plan.vector_axis].extent.hint()));
     const double lane_cost = instr.write == Write::combine ? 4 : 1.5;
@@ -139,13 +163,19 @@ class Planner {
       case Pattern::transposed:
         return transpose_cost + (walks_across_rows(nest_, plan, &instr - nest_.code.data()) ? 2 : 0);
       case Pattern::strided:
+        for (const auto& [accesses, width] : plan.columns) {
+          if (!contains(accesses, &instr - nest_.code.data())) continue;
+          return stride == width && width <= shuffled_stride_limit
+                     ? width
+                     : std::max(transpose_cost, 2 * lanes / length(accesses));
+        }
         if (!instr.is_store() && provably_le(2, stride) && provably_le(stride, shuffled_stride_limit)) {
           return 2 * static_cast<double>(stride.constant());
         }
         // Elements in different cache lines also cost memory traffic.
         return lanes * (lane_cost + (std::abs(stride.hint()) >= 16 ? 1 : 0));
       default:
-        return lanes * (lane_cost + 1);
+        return is_shuffled(instr, plan.vector_axis) ? 3 : lanes * (lane_cost + 1);
     }
   }
 
@@ -168,7 +198,7 @@ class Planner {
       const bool in_lanes = plan.vector_axis >= 0 && (varies_[ref][plan.vector_axis] || instr.is_store());
       double each = in_lanes ? cost(instr) : std::min(cost(instr), instr.kind == Instr::Kind::apply ? cost(instr) : 1);
       if (in_lanes && instr.touches_memory()) each = access_cost(instr, plan.patterns[ref], plan);
-      if (in_lanes && instr.kind == Instr::Kind::digit) each *= plan.lanes / 2.0;
+      if (in_lanes && instr.kind == Instr::Kind::digit) each *= is_known(ref, plan.vector_axis) ? 0 : plan.lanes / 2.0;
       if (instr.reduces()) {
         const bool across_lanes = in_lanes && role(plan.vector_axis) == Role::reduced;
         total +=
@@ -235,6 +265,11 @@ class Planner {
       const int vectors = row_of_totals || waits_long ? 8 : (waits ? 4 : 2);
       plan.lanes *= std::max(1, vectors * 4 / widest);
     }
+    const auto needs_unrolling = [&](Ref ref) {
+      return plan.patterns[ref] == Pattern::indexed && is_shuffled(nest_.code[ref], plan.vector_axis);
+    };
+    if (std::ranges::any_of(count_to(length(nest_.code)), needs_unrolling))
+      plan.lanes = std::max(plan.lanes, static_cast<int>(std::bit_floor<uint64_t>(extent.constant())));
     while (plan.lanes > machine_.lanes() && plan.lanes > extent.hint()) plan.lanes /= 2;
     if (extent.is_static())
       plan.lanes =

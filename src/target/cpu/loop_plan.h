@@ -31,6 +31,12 @@ enum class Pattern : uint8_t {
   indexed,
 };
 
+/// Strided loads, or stores, of neighbouring elements. They move as one block, which is transposed in registers.
+struct Columns {
+  std::vector<Ref> accesses;  ///< in the order of their addresses
+  int width = 0;              ///< from the first to the last
+};
+
 /// How a function's axes map to loops and lanes.
 struct LoopPlan {
   std::vector<Loop> loops;  ///< outermost first
@@ -39,6 +45,7 @@ struct LoopPlan {
   int lanes = 1;                  ///< several hardware vectors where that hides latency
   int tail_lanes = 1;             ///< for what a run-time extent leaves over: a masked vector, or 1
   std::vector<Pattern> patterns;  ///< for each instruction that touches memory
+  std::vector<Columns> columns;
   /// Whole vectors hold their even elements first and then their odd ones, except in bfloat16. A 32-bit word has one of
   /// each, so conversions move nothing between lanes.
   bool in_pairs = false;
@@ -65,6 +72,8 @@ struct LoopPlan {
   return axis.role == Role::reduced || axis.role == Role::scanned || axis.role == Role::ragged;
 }
 
+/// Loads that stay within this many elements, in an order that is known, read them all and shuffle.
+inline constexpr int64_t shuffled_span_limit = 64;
 /// A stride this short is read as whole vectors and shuffled.
 inline constexpr int64_t shuffled_stride_limit = 4;
 

@@ -1,5 +1,7 @@
 #include "target/cpu/memory.h"
 
+#include <bit>
+
 #include "ir/launch.h"
 #include "ir/support.h"
 #include "target/cpu/arithmetic.h"
@@ -24,6 +26,16 @@ bool is_dense(const Address& address, const Lanes& columns) {
   return columns.mask == nullptr && short_stride(address) == columns.active;
 }
 
+/// Each active lane's distance from `address.first`, if they are all known.
+std::optional<std::vector<int64_t>> known_offsets(const Address& address, const Lanes& lanes) {
+  const auto* stride = llvm::dyn_cast<llvm::ConstantInt>(address.stride);
+  const auto* extra = llvm::dyn_cast_or_null<llvm::Constant>(address.extra);
+  if (stride == nullptr || extra == nullptr) return std::nullopt;
+  return transformed(count_to(lanes.active), [&](int k) {
+    return k * stride->getSExtValue() + llvm::cast<llvm::ConstantInt>(extra->getAggregateElement(k))->getSExtValue();
+  });
+}
+
 }  // namespace
 
 Value* emit_load(CodeBuilder& code, const Address& address, const Lanes& lanes) {
@@ -44,6 +56,16 @@ Value* emit_load(CodeBuilder& code, const Address& address, const Lanes& lanes) 
         transformed(count_to(lanes.count), [&](int k) { return k * *stride + (k < half ? 0 : *stride - 1); });
     Value* early = code.load(dtype, address.first, run);
     return code.CreateShuffleVector(early, code.load(dtype, late, run), mask);
+  }
+  if (const auto offsets = known_offsets(address, lanes)) {
+    const auto [low, high] = std::ranges::minmax(*offsets);
+    if (const int64_t span = high - low + 1; span > 1 && span <= shuffled_span_limit) {
+      const Lanes run{static_cast<int>(std::bit_ceil<uint64_t>(span)), static_cast<int>(span)};
+      auto mask = transformed(*offsets, [&, first = low](int64_t offset) { return static_cast<int>(offset - first); });
+      mask.resize(lanes.count);
+      return code.CreateShuffleVector(
+          code.load(dtype, code.element_address(address.first, dtype, code.getInt64(low)), run), mask);
+    }
   }
   const DType moved = dtype == DType::boolean ? DType::uint8 : dtype;
   Value* result = code.constant(0.0, moved, lanes.count);

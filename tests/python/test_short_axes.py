@@ -1,0 +1,47 @@
+"""Rows too short to fill a vector, which move as blocks or share vectors."""
+
+import pytest
+import torch
+from support import check, sample
+
+TYPES = [torch.float32, torch.float64, torch.bfloat16, torch.uint8]
+EVERY_WIDTH = pytest.mark.parametrize("options", [{"vector_bytes": n} for n in (16, 32, 64)], ids=str)
+
+
+@EVERY_WIDTH
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
+def test_neighbouring_columns(dtype, options):
+    def program(wide, three):
+        stacks = [torch.stack([wide[:, k] + three[:, k % 3] for k in range(count)], 1) for count in (5, 9, 19)]
+        return stacks, wide[:, 20] + wide[:, 17] + wide[:, 22], wide.flip(0)[:, :3].amax(1)
+
+    check(program, sample(dtype, 103, 23), sample(dtype, 103, 3), exact=True, options=options)
+
+
+@EVERY_WIDTH
+def test_columns_that_are_written_leave_their_neighbours(options):
+    def program(x, y):
+        for k in (1, 2, 3, 5):
+            x[:, k] += y * k
+        return x[:, 2] * x[:, 4] * x[:, 5]
+
+    check(program, sample(torch.float32, 70, 7), sample(torch.float32, 70), exact=True, options=options)
+
+
+@EVERY_WIDTH
+@pytest.mark.parametrize("dtype", [*TYPES, torch.bool], ids=str)
+@pytest.mark.parametrize(("height", "width"), [(2, 2), (3, 3), (10, 3), (9, 7)])
+def test_small_matrices_with_broadcasts(height, width, dtype, options):
+    def program(x, turned, row, column):
+        return x * row + column, x + turned.mT, x.flip(1) + row.flip(2), x + (torch.arange(width) > 0)
+
+    shapes = (height, width), (width, height), (1, width), (height, 1)
+    check(program, *(sample(dtype, 37, *shape) for shape in shapes), exact=True, options=options)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_rolled_rows(dynamic):
+    def program(x):
+        return x.roll((-3, 11), (1, 2)).flatten(1, 2), x.roll((1, 3, 0), (3, 0, 1)), x.transpose(1, 3).roll(2, 1)
+
+    check(program, sample(torch.float32, 2, 7, 5, 40).requires_grad_(), dynamic=dynamic)
