@@ -112,6 +112,11 @@ struct Nest {
   [[nodiscard]] double cost() const;
 };
 
+/// The CPU unrolls a static vector loop up to this long if that makes its digits constants. A load at such digits that
+/// stays within the span then reads it whole, and shuffles.
+inline constexpr int64_t longest_unrolled_loop = 127;
+inline constexpr int64_t shuffled_span_limit = 64;
+
 /// PyTorch allows 64 dimensions, but no tensor that fits in memory has that many of size 2 or more.
 using AxisSet = std::bitset<64>;
 

@@ -20,6 +20,7 @@ constexpr int sibling_distance = 64;
 constexpr int link_distance = 2048;
 /// Siblings fuse when the value that both read is at least this share of what one of them touches.
 constexpr double sibling_share = 0.2;
+constexpr int64_t short_run_bytes = 512;
 constexpr int round_limit = 8;
 
 /// Two tasks that touch the same memory.
@@ -71,12 +72,17 @@ class Partitioner {
   [[nodiscard]] std::vector<Link> find_links() const {
     std::vector<Link> links;
     std::map<BufferId, std::vector<int>> readers;
+    std::map<BufferId, int> last_short_piece;
     for (const auto& [task, group] : groups_) {
       const Member& member = group.members[0];
       for (const int earlier : loops_.tasks[task].after) {
         const auto other = groups_.find(earlier);
         if (other == groups_.end()) continue;
         links.push_back({earlier, task, align(other->second, group).saved_bytes, true});
+      }
+      if (writes_short_runs(member)) {
+        const auto [last, is_first] = last_short_piece.try_emplace(member.streams.back().buffer, task);
+        if (!is_first) links.push_back({std::exchange(last->second, task), task, 0, false});
       }
       for (const Access& access : member.accesses) {
         if (access.writes) continue;
@@ -94,6 +100,21 @@ class Partitioner {
       }
     }
     return links;
+  }
+
+  /// Such pieces of a concatenation share cache lines, which each would otherwise fetch again.
+  [[nodiscard]] bool writes_short_runs(const Member& member) const {
+    if (loops_.costs.accelerator || member.streams.empty() || member.nest.is_product()) return false;
+    const Stream& written = member.streams.back();
+    const Buffer& buffer = loops_.buffers[written.buffer];
+    int64_t run = 1;
+    const std::vector<AxisId> order = memory_order(axis_ids(member.nest), {written});
+    for (const AxisId axis : std::views::reverse(order)) {
+      if (written.stride(axis) != run)
+        return written.writes && buffer.in_pieces && run * byte_size(buffer.dtype) <= short_run_bytes;
+      run *= member.nest.axes[member.nest.find(axis)].extent.hint();
+    }
+    return false;
   }
 
   void link_siblings(const Member& first, const Member& second, BufferId buffer, std::vector<Link>& links) const {

@@ -25,12 +25,17 @@ struct Report {
 
 using NestFunction = void (*)(const int64_t* arguments, Report* report);
 
+/// This many short rows may share vectors.
+inline constexpr int64_t rows_in_bundle = 8;
+
 /// The numbers of the values that change from tile to tile.
 namespace tile_variable {
 inline constexpr int copy = 0;     ///< which private copy partial results go to
 inline constexpr int scratch = 1;  ///< the address of the thread's scratch memory
-constexpr int origin(int axis) { return 2 + 2 * axis; }
+constexpr int origin(int axis) { return 2 + 3 * axis; }
 constexpr int extent(int axis) { return origin(axis) + 1; }
+/// How many whole bundles the extent holds.
+constexpr int bundles(int axis) { return origin(axis) + 2; }
 /// The range of a route's sorted positions that belongs to the tile.
 constexpr int route_start(int route) { return origin(1 + route); }
 constexpr int route_count(int route) { return extent(1 + route); }

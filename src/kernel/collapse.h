@@ -18,8 +18,4 @@ namespace axfuse {
 /// do not absorb the loop outside them.
 [[nodiscard]] Nest collapse_loops(Nest nest, const std::function<bool(const Size&)>& varies);
 
-/// The nest with two short innermost loops made one, which fills more of a vector. Loads that broadcast along either
-/// then take digits of its position.
-[[nodiscard]] Nest join_short_loops(Nest nest);
-
 }  // namespace axfuse

@@ -11,6 +11,7 @@
 #include "kernel/lookahead.h"
 #include "kernel/partials.h"
 #include "kernel/scratch.h"
+#include "kernel/short_rows.h"
 #include "kernel/tiling.h"
 
 namespace axfuse {
@@ -40,7 +41,9 @@ class SweepBuilder {
     lay_out_scratch();
     for (const Member& member : group_.members) {
       draft_.sweep.cost += iterations(member.nest) * std::llround(member.nest.cost());
-      draft_.nests.push_back({tile_nest(member), guards_of(member.nest)});
+      const auto count_bundles = [&](const Size& rows) { return bundles_in(rows); };
+      for (Nest& nest : fill_vectors(tile_nest(member), count_bundles))
+        draft_.nests.push_back({std::move(nest), guards_of(member.nest)});
     }
     if (!cuts_.empty()) prefetch_ahead(draft_.nests, loops_.buffers);
     drafts_.push_back(std::move(draft_));
@@ -168,6 +171,16 @@ class SweepBuilder {
     return {axis.extent, 0};
   }
 
+  [[nodiscard]] std::optional<Size> bundles_in(const Size& rows) const {
+    const std::vector<int> variables = symbols_.variables_in(rows);
+    if (variables.empty()) return floor_div(rows, rows_in_bundle);
+    for (int k = 0; k < length(cuts_); ++k) {
+      if (rows.as_symbol() == symbols_(tile_variable::extent(k)).as_symbol())
+        return symbols_(tile_variable::bundles(k), rows.hint() / rows_in_bundle);
+    }
+    return std::nullopt;
+  }
+
   Nest tile_nest(const Member& member) {
     const std::optional<int> route = route_of(member.nest);
     const Nest flat = flatten(member.nest, true);
@@ -196,7 +209,7 @@ class SweepBuilder {
     Nest nest = std::move(builder).finish();
     nest.routing.reset();
     const auto varies = [&](const Size& extent) { return !symbols_.variables_in(extent).empty(); };
-    return join_short_loops(collapse_loops(std::move(nest), varies));
+    return collapse_loops(std::move(nest), varies);
   }
 
   const Group& group_;

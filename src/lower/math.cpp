@@ -39,6 +39,8 @@ Tensor power(Call& call) {
     const Tensor base = where(eq(x, -infinity) | eq(x, 0), abs(x), x);
     return exponent > 0 ? base * sqrt(base) : 1 / sqrt(base) / base;
   }
+  if (!call.is_tensor("self") && call.static_number("self") == 2 && is_for_cpu(x))
+    return map(Op::exp2, {call.input("exponent")});
   return map(Op::pow, {x, call.input("exponent")});
 }
 

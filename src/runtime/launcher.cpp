@@ -125,6 +125,7 @@ class BoundSweep {
     const auto set_range = [&](int variable, int64_t start, int64_t end) {
       set(frame, variable, start);
       set(frame, variable + 1, end - start);
+      set(frame, variable + 2, (end - start) / rows_in_bundle);
     };
     if (routed_.starts.empty()) {
       for (int k = length(axes_) - 1; k >= 0; --k) {

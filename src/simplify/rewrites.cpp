@@ -221,6 +221,24 @@ std::optional<Tensor> rewrite_overlay(const Tensor& base, Tensor piece, const No
   return concat({base.slice(axis, 0, start), piece, base.slice(axis, end, base.size(axis) - end)}, axis);
 }
 
+/// Every second, third or fourth element of the last axis, as in the gradient of `x[..., ::2]`, is a column once that
+/// axis is folded. The base must be cheap to read: a constant, or the result of this rewrite.
+std::optional<Tensor> rewrite_interleaving(const Tensor& base, const Tensor& piece, IndexMap region) {
+  const Graph& graph = *base.site().graph;
+  const Node& source = graph[graph[base.id()].is<Reshape>() ? graph[base.id()].operands[0] : base.id()];
+  const bool is_cheap = source.is<Constant>() || (source.is<Map>() && source.as<Map>()->op == Op::select);
+  if (graph.on_gpu || !is_cheap || base.rank() == 0 || piece.rank() != base.rank()) return std::nullopt;
+  const Size start = std::exchange(region.back().offset, 0);
+  const Size step = std::exchange(region.back().steps.back(), 1);
+  if (!start.is_static() || !step.is_static() || step.constant() < 2 || step.constant() > cut_limit ||
+      start.constant() < 0 || start.constant() >= step.constant() || region != identity_map(base.rank()) ||
+      with_size(piece.shape(), base.rank() - 1, piece.shape().back() * step) != base.shape())
+    return std::nullopt;
+  Shape folded = piece.shape();
+  folded.push_back(step);
+  return with_columns(base.reshape(folded), piece.unsqueeze(piece.rank()), start.constant()).reshape(base.shape());
+}
+
 Tensor rewrite_concat(Site site, const Node& node, int axis) {
   std::vector<Tensor> pieces = transformed(node.operands, [&](NodeId id) { return Tensor(site, id); });
   const auto is_columns = [&](const Tensor& piece) { return !piece.is_empty() && selects_columns(node, piece); };
@@ -253,8 +271,11 @@ std::optional<Tensor> rewrite(Site site, const Node& node, const std::vector<boo
   }
   if (node.is<Scatter>() && Tensor(site, node.operands[1]).is_empty()) return x;
   if (const auto* joined = node.as<Concat>()) return rewrite_concat(site, node, joined->axis);
-  if (const auto* overlay = node.as<Overlay>())
-    return rewrite_overlay(x, Tensor(site, node.operands[1]), node, overlay->region);
+  if (const auto* overlay = node.as<Overlay>()) {
+    const Tensor piece(site, node.operands[1]);
+    const std::optional<Tensor> interleaved = rewrite_interleaving(x, piece, overlay->region);
+    return interleaved ? interleaved : rewrite_overlay(x, piece, node, overlay->region);
+  }
   if (!node.is<Map>()) return std::nullopt;
   const std::optional<Tensor> stretched = map_before_stretching(site, node);
   return stretched ? stretched : cut_at_borders(site, node, sole_use);

@@ -95,6 +95,22 @@ def test_math_functions_keep_their_error_bound(name, vector_bytes):
     assert worst_error(name, vector_bytes, stride=4099) <= BOUNDS[name]
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("vector_bytes", WIDTHS)
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_running_sums_of_one_long_row(vector_bytes, dynamic):
+    def program(x):
+        return x.cumsum(0), x.flip(0).cumsum(0), (x > 0).cumsum(0), x.clamp(-99, 99).int().cumsum(0, dtype=torch.int8)
+
+    x = torch.randint(-9000, 9000, (10_007,)) / 64
+    x[-40], x[-20] = math.inf, -math.inf
+    check(program, x, exact=True, dynamic=dynamic, options={"vector_bytes": vector_bytes})
+
+
+def test_whole_powers_of_two_are_exact():
+    check(lambda x: 2**x, torch.arange(-149.0, 129.0), exact=True)
+
+
 @pytest.mark.parametrize("axis", [0, 1, None])
 def test_long_sums_do_not_drift(axis):
     x = torch.full((2, 3_000_000) if axis == 1 else (3_000_000, 2), 0.1)

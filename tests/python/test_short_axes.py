@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import check, sample
+from support import assert_same_run, check, sample
 
 TYPES = [torch.float32, torch.float64, torch.bfloat16, torch.uint8]
 EVERY_WIDTH = pytest.mark.parametrize("options", [{"vector_bytes": n} for n in (16, 32, 64)], ids=str)
@@ -37,6 +37,57 @@ def test_small_matrices_with_broadcasts(height, width, dtype, options):
 
     shapes = (height, width), (width, height), (1, width), (height, 1)
     check(program, *(sample(dtype, 37, *shape) for shape in shapes), exact=True, options=options)
+
+
+@EVERY_WIDTH
+@pytest.mark.parametrize(("rows", "width"), [(64, 8), (65, 5), (20_003, 6), (9001, 15)])
+def test_bundles_of_rows(rows, width, options):
+    def program(x, row, column):
+        return x * row + column, (x + torch.arange(width)).bfloat16(), x > column
+
+    shapes = (rows, width), (width,), (rows, 1)
+    check(program, *(sample(torch.float32, *shape) for shape in shapes), exact=True, options=options)
+
+
+def test_bundles_of_any_number_of_rows():
+    def program(x, row):
+        return x * row - x.amax(1, keepdim=True)
+
+    compiled = torch.compile(program, backend="axfuse", dynamic=True)
+    for rows in (5000, 2, 7, 8, 9, 30_001):
+        assert_same_run(compiled, program, (sample(torch.float32, rows, 6), sample(torch.float32, 6)), exact=True)
+
+
+def test_narrow_pieces_share_their_tiles():
+    pieces = [sample(torch.float32, 30_001, width) for width in (3, 6, 17)]
+    (kernel,) = check(lambda *pieces: torch.cat(pieces, 1), *pieces, exact=True).kernels
+    assert kernel.listing.count("tiles:") == 1
+
+
+@pytest.mark.parametrize("length", [12, 13])
+def test_interleaved_slices(length):
+    def program(x, y):
+        woven = torch.zeros_like(x)
+        woven[:, 1::2] = y[:, 1::2]
+        woven[:, ::3] = x[:, ::3] * 2
+        chosen = torch.where(x > 0, x, y)
+        chosen[:, 4::4] = 5
+        chosen[:, 3::4] = chosen[:, 1::4]
+        return woven, chosen
+
+    check(program, *(sample(torch.float32, 50, length).requires_grad_() for _ in range(2)), exact=True)
+
+
+@EVERY_WIDTH
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.uint8], ids=str)
+def test_narrow_transposes_with_partial_blocks(dtype, options):
+    check(
+        lambda x, y: (x + y.t(), y.t().contiguous()),
+        sample(dtype, 203, 301),
+        sample(dtype, 301, 203),
+        exact=True,
+        options=options,
+    )
 
 
 @pytest.mark.parametrize("dynamic", [False, True])

@@ -123,7 +123,9 @@ class LoopEmitter {
       prefetch_rest_of_rows(code_, body_.address(ref), body_.lanes());
     if (!instr.is_store()) return is_staged ? body_.set_value(ref, staged->second) : body_.evaluate(ref);
     Value* value = body_.value(instr.operands[0]);
-    if (const auto total = totals_.find(ref); total != totals_.end()) {
+    if (instr.write == Write::scan && plan_.vector_axis >= 0 && nest_.axes[plan_.vector_axis].role == Role::scanned) {
+      value = totals_.at(ref).add_in_turn(value, body_.lanes());
+    } else if (const auto total = totals_.find(ref); total != totals_.end()) {
       value = total->second.add(body_.value(total->second.term()),
                                 lanes_are_reduced() ? body_.lanes() : Lanes::all(body_.lanes().count));
     }
@@ -266,6 +268,9 @@ class LoopEmitter {
     Blocks blocks;
     for (const Ref ref : at_depth_.back()) {
       if (plan_.patterns[ref] != Pattern::transposed || body_.lanes().count == 1) continue;
+      // A partial block needs masked moves, which AVX2 has for 32 bits and more.
+      if (columns.mask != nullptr && byte_size(nest_.code[ref].dtype) < 4 && code_.machine().vector_bytes < 64)
+        continue;
       if (walks_across_rows(nest_, plan_, ref)) prefetch_rest_of_rows(code_, body_.address(ref), body_.lanes());
       blocks[ref] = nest_.code[ref].is_store() ? std::vector<Value*>(columns.active)
                                                : load_block(code_, body_.address(ref), body_.lanes(), columns);

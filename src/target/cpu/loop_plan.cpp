@@ -17,6 +17,7 @@ constexpr double loop_entry_cost = 3;
 constexpr double iteration_cost = 1;
 constexpr double horizontal_cost = 10;  ///< of reducing a vector to one value
 constexpr double batched_horizontal_cost = 5;
+constexpr double prefix_cost = 40;  ///< of the running sums within a vector
 constexpr int smallest_batch = 4;
 constexpr double transpose_cost = 6;  ///< for each vector
 /// The processor cannot look past a chain this long to the next iteration's.
@@ -55,9 +56,19 @@ class Planner {
                         [&](const Axis& a) { return a.role == role(axis); });
   }
 
+  /// A running sum may add its terms in any order if they are integers, or float64 has many digits to spare.
+  [[nodiscard]] bool order_is_free(const Instr& instr) const {
+    if (instr.write != Write::scan) return true;
+    const Instr& term = nest_.code[instr.operands[0]];
+    const bool is_widened = term.dtype == DType::float64 && term.kind == Instr::Kind::apply && term.op == Op::cast &&
+                            nest_.code[term.operands[0]].dtype == DType::float32;
+    return instr.op == Op::add && (is_widened || !is_float(term.dtype));
+  }
+
   [[nodiscard]] bool is_legal(int vector, int blocked) const {
-    if (role(vector) == Role::scanned || (role(vector) == Role::scattered && !is_last_of_its_role(vector)))
-      return false;
+    if (role(vector) == Role::scanned)
+      return blocked < 0 && std::ranges::all_of(nest_.code, [&](const Instr& instr) { return order_is_free(instr); });
+    if (role(vector) == Role::scattered && !is_last_of_its_role(vector)) return false;
     if (const auto limit = std::ranges::find(nest_.code, Instr::Kind::limit, &Instr::kind); limit != nest_.code.end()) {
       return blocked < 0 && role(vector) == Role::parallel && !varies_[limit->operands[0]][vector];
     }
@@ -81,10 +92,7 @@ class Planner {
     if (stride == 1) return Pattern::contiguous;
     if (blocked >= 0 && index.coefficient(blocked) == 1 && !indexed_along(blocked) && instr.write != Write::combine &&
         !instr.reduces()) {
-      // A partial block needs masked moves, which the hardware has for 32 bits and more.
-      const Size& extent = nest_.axes[blocked].extent;
-      const bool whole_blocks = provably_le(extent, machine_.lanes()) || exact_div(extent, machine_.lanes());
-      if (whole_blocks || byte_size(instr.dtype) >= 4) return Pattern::transposed;
+      return Pattern::transposed;
     }
     return stride == -1 ? Pattern::reversed : Pattern::strided;
   }
@@ -134,7 +142,7 @@ class Planner {
       return index.offset.is_static() && std::ranges::all_of(index.terms, &Size::is_static, &Index::Term::coefficient);
     };
     return instr.kind == Instr::Kind::digit && varies_[ref] == AxisSet().set(vector) &&
-           instr.inputs() == std::vector{vector} && provably_le(nest_.axes[vector].extent, shuffled_span_limit) &&
+           instr.inputs() == std::vector{vector} && provably_le(nest_.axes[vector].extent, longest_unrolled_loop) &&
            nest_.axes[vector].extent.is_static() && std::ranges::all_of(instr.indices, is_constant);
   }
 
@@ -199,6 +207,7 @@ class Planner {
       double each = in_lanes ? cost(instr) : std::min(cost(instr), instr.kind == Instr::Kind::apply ? cost(instr) : 1);
       if (in_lanes && instr.touches_memory()) each = access_cost(instr, plan.patterns[ref], plan);
       if (in_lanes && instr.kind == Instr::Kind::digit) each *= is_known(ref, plan.vector_axis) ? 0 : plan.lanes / 2.0;
+      if (in_lanes && instr.write == Write::scan && role(plan.vector_axis) == Role::scanned) each += prefix_cost;
       if (instr.reduces()) {
         const bool across_lanes = in_lanes && role(plan.vector_axis) == Role::reduced;
         total +=

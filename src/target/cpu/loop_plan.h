@@ -72,8 +72,6 @@ struct LoopPlan {
   return axis.role == Role::reduced || axis.role == Role::scanned || axis.role == Role::ragged;
 }
 
-/// Loads that stay within this many elements, in an order that is known, read them all and shuffle.
-inline constexpr int64_t shuffled_span_limit = 64;
 /// A stride this short is read as whole vectors and shuffled.
 inline constexpr int64_t shuffled_stride_limit = 4;
 

@@ -42,6 +42,20 @@ Value* Total::add(Value* value, const Lanes& lanes) {
   return combined;
 }
 
+Value* Total::add_in_turn(Value* value, const Lanes& lanes) {
+  CodeBuilder& code = *code_;
+  const int count = lanes.count;
+  const auto add = [&](Value* a, Value* b) { return emit_combine(code, Op::add, a, b, dtype_); };
+  Value* sums = code.where_active(lanes, code.spread(value, count), start(dtype_, count));
+  for (int distance = 1; distance < count; distance *= 2) {
+    const auto earlier = transformed(count_to(count), [&](int k) { return count + k - distance; });
+    sums = add(code.CreateShuffleVector(start(dtype_, count), sums, earlier), sums);
+  }
+  Value* before = code.CreateLoad(code.type_of(dtype_), near_);
+  code.CreateStore(add(before, code.lane(sums, count - 1)), near_);
+  return add(code.spread(before, count), sums);
+}
+
 void Total::flush() {
   if (far_ == nullptr) return;
   CodeBuilder& code = *code_;

@@ -17,6 +17,8 @@ class Total {
   [[nodiscard]] Ref term() const { return term_; }
   /// Combines the active lanes of `value`, which may have fewer lanes than the total. Returns the new total.
   Value* add(Value* value, const Lanes& lanes);
+  /// For a sum of one lane: adds the active lanes of `value`, and returns the total after each.
+  Value* add_in_turn(Value* value, const Lanes& lanes);
   void flush();
   /// The result as `dtype`: one value if `across_lanes`, and otherwise one for each lane.
   Value* result(DType dtype, bool across_lanes);
