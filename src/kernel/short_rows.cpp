@@ -7,6 +7,7 @@
 namespace axfuse {
 namespace {
 
+/// Of the widest vectors. Narrower ones gain too, since few rows are a multiple of them.
 constexpr int64_t lanes = 16;
 /// Narrower rows are transposed in registers at little cost.
 constexpr int64_t narrowest_bundled = 5;

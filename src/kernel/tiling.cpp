@@ -17,7 +17,7 @@ constexpr int64_t tile_work = 8192;
 constexpr int64_t work_per_nest = 512;
 /// Rows combined in registers before a partial result is touched.
 constexpr int64_t shortest_reduced_tile = 8;
-/// A running total has vectors only across its rows.
+/// A running total is fastest with vectors across its rows.
 constexpr int64_t shortest_scanned_tile = 8;
 /// A scatter's destination rows stay in the second-level cache.
 constexpr double routed_tile_bytes = 256 * 1024;

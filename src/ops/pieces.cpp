@@ -117,7 +117,7 @@ void PieceCopier::copy(const TensorView& whole, std::span<const TensorView> piec
       const int64_t start = tile % across * tile_width;
       job.copy_tile(row, std::min(tile_rows, row_count - row), start, std::min(start + tile_width, width));
     }
-    std::atomic_thread_fence(std::memory_order_seq_cst);  // stores that bypass the cache are otherwise unordered
+    finish_stores();
   };
   const KernelScope scope(host, direction == Direction::join ? "autofused_cat" : "autofused_split", workers > 1);
   workers > 1 ? host.run_workers(workers, work) : work(0);

@@ -171,9 +171,6 @@ void run_chunk(std::span<const BoundSweep> sweeps, int64_t total, int chunk, int
   }
 }
 
-/// Stores that bypass the cache are otherwise unordered.
-void finish_stores() { std::atomic_thread_fence(std::memory_order_seq_cst); }
-
 struct alignas(cache_line) Worker {
   std::atomic<int> next_chunk = 0;  ///< of its own share
   Report report;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <span>
 
 #include "ir/launch.h"
@@ -7,6 +8,9 @@
 #include "runtime/workspace.h"
 
 namespace axfuse {
+
+/// Each worker ends with this, since stores that bypass the cache are otherwise unordered.
+inline void finish_stores() { std::atomic_thread_fence(std::memory_order_seq_cst); }
 
 /// How many threads work of this cost repays.
 [[nodiscard]] int workers_for(int64_t cost, Host& host);

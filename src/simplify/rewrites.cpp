@@ -222,7 +222,7 @@ std::optional<Tensor> rewrite_overlay(const Tensor& base, Tensor piece, const No
 }
 
 /// Every second, third or fourth element of the last axis, as in the gradient of `x[..., ::2]`, is a column once that
-/// axis is folded. The base must be cheap to read: a constant, or the result of this rewrite.
+/// axis is folded. The base must be cheap to read: a constant, or a choice such as this rewrite makes.
 std::optional<Tensor> rewrite_interleaving(const Tensor& base, const Tensor& piece, IndexMap region) {
   const Graph& graph = *base.site().graph;
   const Node& source = graph[graph[base.id()].is<Reshape>() ? graph[base.id()].operands[0] : base.id()];

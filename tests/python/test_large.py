@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_same_run, check
+from support import assert_same_run, check, whole
 from torch import randn
 
 PROGRAMS = {
@@ -23,17 +23,17 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_streamed_results(name):
-    check(PROGRAMS[name], randn(16, 512, 512), exact=True)
+    check(PROGRAMS[name], randn(17, 512, 512), exact=True)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_symbolic_sizes_cross_the_threshold(name):
     compiled = torch.compile(PROGRAMS[name], backend="axfuse", dynamic=True)
-    for shape in [(16, 512, 512), (3, 130, 130), (17, 515, 515)]:
+    for shape in [(17, 512, 512), (3, 130, 130), (18, 515, 515)]:
         assert_same_run(compiled, PROGRAMS[name], (randn(shape),), exact=True)
 
 
-@pytest.mark.parametrize(("dtype", "megabytes"), [(torch.float64, 13), (torch.uint8, 25)])
+@pytest.mark.parametrize(("dtype", "megabytes"), [(torch.float64, 17), (torch.uint8, 25)])
 def test_streamed_rows_that_start_inside_cache_lines(dtype, megabytes):
     rows = (megabytes << 20) // (2051 * dtype.itemsize)
     x = torch.randint(100, (rows, 2051), dtype=dtype)
@@ -44,6 +44,18 @@ def test_streamed_rows_that_start_inside_cache_lines(dtype, megabytes):
 @pytest.mark.parametrize("vector_bytes", [16, 32, 64])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
 def test_formulas_stream_rows_that_start_inside_cache_lines(dtype, vector_bytes):
-    x = randn((13 << 20) // (1001 * dtype.itemsize), 1001).to(dtype)
+    x = randn((17 << 20) // (1001 * dtype.itemsize), 1001).to(dtype)
     report = check(lambda x, y: x * y, x, x[0].clone(), exact=True, options={"vector_bytes": vector_bytes})
     assert "stream" in report.kernels[0].listing
+
+
+def test_two_streamed_results_whose_rows_start_at_different_places_in_their_lines():
+    check(lambda x: (y := x * 2, y.transpose(0, 1).contiguous()), randn(16, 256, 1001), exact=True)
+
+
+def test_a_streamed_result_of_one_element_for_each_tile():
+    def program(x, centres):
+        return (x[:, None] - centres).square().sum(2).amin(1) + 1
+
+    x, centres = whole(1_500_000, 8), whole(512, 8)
+    assert torch.equal(torch.compile(program, backend="axfuse")(x, centres)[::1009], program(x[::1009], centres))

@@ -107,6 +107,11 @@ def test_running_sums_of_one_long_row(vector_bytes, dynamic):
     check(program, x, exact=True, dynamic=dynamic, options={"vector_bytes": vector_bytes})
 
 
+@pytest.mark.parametrize("rows", [2, 3, 100])
+def test_running_sums_follow_a_flattened_transpose(rows):
+    check(lambda x: x.t().flatten().exp2().cumsum(0), whole(rows, 1000).clamp(-3, 3), exact=True)
+
+
 def test_whole_powers_of_two_are_exact():
     check(lambda x: 2**x, torch.arange(-149.0, 129.0), exact=True)
 

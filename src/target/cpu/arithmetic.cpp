@@ -314,12 +314,4 @@ Value* emit_combine(CodeBuilder& code, Op combiner, Value* total, Value* value, 
   return emit_cast(code, emit_op(code, combiner, operands, type, type), type, dtype);
 }
 
-Value* emit_horizontal(CodeBuilder& code, Op combiner, Value* vector, DType dtype) {
-  for (int half = CodeBuilder::lanes_of(vector) / 2; half >= 1; half /= 2) {
-    Value* low = code.pick(vector, half);
-    vector = emit_combine(code, combiner, low, code.pick(vector, half, half), dtype);
-  }
-  return vector;
-}
-
 }  // namespace axfuse::cpu

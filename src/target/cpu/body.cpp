@@ -62,7 +62,7 @@ Address Body::address(Ref access) const {
           code_->element_address(arguments_.at(instr.buffer), instr.dtype, first), stride, extra};
 }
 
-Value* Body::can_stream(Ref store, int64_t alignment) const {
+Value* Body::can_stream(Ref store) const {
   CodeBuilder& code = *code_;
   const Instr& instr = nest_->code[store];
   Value* starts = code.CreatePtrToInt(arguments_.at(instr.buffer), code.getInt64Ty());
@@ -70,8 +70,7 @@ Value* Body::can_stream(Ref store, int64_t alignment) const {
     if (ref != plan_->vector_axis)
       starts = code.CreateOr(starts, code.CreateMul(size(coefficient), code.getInt64(byte_size(instr.dtype))));
   }
-  return code.CreateAnd(code.CreateIsNull(code.CreateAnd(starts, alignment - 1)),
-                        code.CreateIsNotNull(size(nest_->streams)));
+  return code.if_at_line(wants_streaming(), starts);
 }
 
 Value* Body::index_value(const Index& index, DType dtype) const {

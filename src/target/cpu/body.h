@@ -23,8 +23,9 @@ class Body {
   [[nodiscard]] Value* size(const Size& size) const;
   [[nodiscard]] Address address(Ref access) const;
 
-  /// Whether a contiguous store should bypass the cache, which needs every row to start at a multiple of `alignment`.
-  [[nodiscard]] Value* can_stream(Ref store, int64_t alignment) const;
+  /// Whether a contiguous store should bypass the cache, which needs every row to start a cache line.
+  [[nodiscard]] Value* can_stream(Ref store) const;
+  [[nodiscard]] Value* wants_streaming() const { return code_->CreateIsNotNull(size(nest_->streams)); }
 
   /// Emits any instruction but a store.
   void evaluate(Ref ref);

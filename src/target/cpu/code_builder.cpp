@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "ir/launch.h"
 #include "ir/support.h"
 
 namespace axfuse::cpu {
@@ -174,11 +175,9 @@ Value* CodeBuilder::element_address(Value* base, DType dtype, Value* offset) {
   return CreateGEP(memory_type_of(dtype), base, offset);
 }
 
-Value* CodeBuilder::mask_for(const Lanes& lanes) {
-  // With AVX-512, one masked move is faster than the several that an odd number of lanes otherwise takes.
-  if (lanes.is_full() || lanes.mask != nullptr || machine_.vector_bytes < 64 ||
-      std::has_single_bit<unsigned>(lanes.active))
-    return lanes.mask;
+Value* CodeBuilder::mask_for(DType dtype, const Lanes& lanes) {
+  if (lanes.is_full() || lanes.mask != nullptr || !masks_odd_parts) return lanes.mask;
+  if (std::popcount<unsigned>(lanes.active * byte_size(dtype) % machine_.vector_bytes) <= 1) return nullptr;
   return CreateICmpSLT(lane_numbers(getInt32Ty(), lanes.count), spread(getInt32(lanes.active), lanes.count));
 }
 
@@ -187,7 +186,7 @@ Value* CodeBuilder::load(DType dtype, Value* address, const Lanes& lanes) {
   llvm::Type* type = memory_type_of(dtype, lanes.count);
   Value* zeros = llvm::Constant::getNullValue(type);
   Value* bits = nullptr;
-  if (Value* mask = mask_for(lanes)) {
+  if (Value* mask = mask_for(dtype, lanes)) {
     bits = CreateMaskedLoad(type, address, alignment, mask, zeros);
   } else {
     // Zeros keep the inactive lanes defined, and free of slow subnormals.
@@ -201,11 +200,15 @@ void CodeBuilder::store(DType dtype, Value* value, Value* address, const Lanes& 
   const llvm::Align alignment(byte_size(dtype));
   Value* bits = spread(value, lanes.count);
   if (dtype == DType::boolean) bits = CreateZExt(bits, memory_type_of(dtype, lanes.count));
-  if (Value* mask = mask_for(lanes)) {
+  if (Value* mask = mask_for(dtype, lanes)) {
     CreateMaskedStore(bits, address, alignment, mask);
   } else {
     CreateAlignedStore(pick(bits, lanes.active), address, alignment);
   }
+}
+
+Value* CodeBuilder::if_at_line(Value* condition, Value* address) {
+  return CreateAnd(condition, CreateIsNull(CreateAnd(CreateBitOrPointerCast(address, getInt64Ty()), cache_line - 1)));
 }
 
 void CodeBuilder::stream_if(Value* condition, DType dtype, Value* vector, Value* address) {

@@ -61,11 +61,16 @@ class CodeBuilder : public llvm::IRBuilder<> {
   /// Consecutive elements. Inactive lanes touch no memory.
   Value* load(DType dtype, Value* address, const Lanes& lanes = {});
   void store(DType dtype, Value* value, Value* address, const Lanes& lanes = {});
-  /// Stores a whole vector, past the cache if `condition` holds. The address is then a multiple of its size.
+  /// Whether `condition` holds and an address, which may be an integer, starts a cache line.
+  Value* if_at_line(Value* condition, Value* address);
+  /// Stores a whole vector, past the cache if `condition` holds. Each register of it is then aligned to its size.
   void stream_if(Value* condition, DType dtype, Value* vector, Value* address);
 
+  /// Whether a static part of a register that is no power of two moves under a mask, and not as several smaller parts.
+  bool masks_odd_parts = false;
+
  private:
-  Value* mask_for(const Lanes& lanes);
+  Value* mask_for(DType dtype, const Lanes& lanes);
 
   const Machine& machine_;
 };

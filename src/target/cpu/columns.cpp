@@ -19,8 +19,7 @@ void add_runs(const Nest& nest, const LoopPlan& plan, const std::vector<Ref>& re
            (!any.is_store() || offset(end) == offset(end - 1) + 1))
       ++end;
     const int count = end - first;
-    const bool is_shuffled = !any.is_store() && provably_le(2, stride) && provably_le(stride, shuffled_stride_limit);
-    if (stride == count ? count < 2 : (count < fewest_columns || is_shuffled)) continue;
+    if (stride == count ? count < 2 : (count < fewest_columns || loads_by_shuffle(any, stride))) continue;
     found.push_back(
         {{refs.begin() + first, refs.begin() + end}, static_cast<int>(offset(end - 1) - offset(first)) + 1});
   }

@@ -36,11 +36,8 @@ class LoopEmitter {
         aligning_store_(plan.aligning_store(nest)) {
     for (Ref ref = length(nest.axes); ref < length(nest.code); ++ref) {
       at_depth_[nest.code[ref].is_store() ? length(plan.loops) : plan.depth_of(body_.varies(ref))].push_back(ref);
-      if (!plan.streams(nest, ref)) continue;
-      streams_[ref] =
-          plan.patterns[ref] == Pattern::transposed
-              ? code.CreateIsNotNull(body_.size(nest.streams))
-              : body_.can_stream(ref, ref == aligning_store_ ? byte_size(nest.code[ref].dtype) : cache_line);
+      if (plan.streams(nest, ref))
+        streams_[ref] = plan.patterns[ref] == Pattern::transposed ? body_.wants_streaming() : body_.can_stream(ref);
     }
     totals_depth_ = static_cast<int>(
         std::ranges::count_if(plan.loops, [&](const Loop& loop) { return !carries_total(nest.axes[loop.axis]); }));
@@ -230,6 +227,9 @@ class LoopEmitter {
     const int64_t unit = std::max<int64_t>(plan_.lanes, cache_line / bytes);
     Value* tail = code_.CreateAdd(head, code_.CreateAnd(code_.CreateSub(end, head), -unit));
     emit_leftovers(depth, code_.getInt64(0), head);
+    body_.set_value(plan_.vector_axis, head);
+    for (auto& [ref, condition] : streams_)
+      condition = code_.if_at_line(body_.wants_streaming(), body_.address(ref).first);
     body_.set_lanes(Lanes::all(plan_.lanes));
     code_.loop(head, tail, plan_.lanes, [&](Value* position) { enter(depth, position); });
     emit_leftovers(depth, tail, end);
@@ -364,6 +364,10 @@ void emit_function(llvm::Module& module, const std::string& name, const Nest& ne
   function->addFnAttr("prefer-vector-width", std::to_string(8 * machine.vector_bytes));
   function->addFnAttr("min-legal-vector-width", std::to_string(8 * machine.vector_bytes));
   CodeBuilder code(*function, machine);
+  // A masked move still waits for all the lines that it spans, and for earlier stores to them. Indexed rows lie
+  // anywhere.
+  code.masks_odd_parts =
+      machine.vector_bytes >= 64 && std::ranges::count(nest.code, Instr::Kind::bound, &Instr::kind) == 0;
   plan.rows > 0 ? emit_product(code, nest, plan) : LoopEmitter(code, nest, plan).emit(0);
   code.CreateRetVoid();
   promote_variables(*function);

@@ -20,7 +20,6 @@ constexpr double batched_horizontal_cost = 5;
 constexpr double prefix_cost = 40;  ///< of the running sums within a vector
 constexpr int smallest_batch = 4;
 constexpr double transpose_cost = 6;  ///< for each vector
-/// The processor cannot look past a chain this long to the next iteration's.
 constexpr int long_chain = 36;
 
 class Planner {
@@ -66,9 +65,10 @@ class Planner {
   }
 
   [[nodiscard]] bool is_legal(int vector, int blocked) const {
+    const bool keeps_order = role(vector) == Role::scanned || role(vector) == Role::scattered;
+    if (keeps_order && !is_last_of_its_role(vector)) return false;
     if (role(vector) == Role::scanned)
       return blocked < 0 && std::ranges::all_of(nest_.code, [&](const Instr& instr) { return order_is_free(instr); });
-    if (role(vector) == Role::scattered && !is_last_of_its_role(vector)) return false;
     if (const auto limit = std::ranges::find(nest_.code, Instr::Kind::limit, &Instr::kind); limit != nest_.code.end()) {
       return blocked < 0 && role(vector) == Role::parallel && !varies_[limit->operands[0]][vector];
     }
@@ -177,7 +177,7 @@ class Planner {
                      ? width
                      : std::max(transpose_cost, 2 * lanes / length(accesses));
         }
-        if (!instr.is_store() && provably_le(2, stride) && provably_le(stride, shuffled_stride_limit)) {
+        if (loads_by_shuffle(instr, stride)) {
           return 2 * static_cast<double>(stride.constant());
         }
         // Elements in different cache lines also cost memory traffic.
@@ -235,15 +235,16 @@ class Planner {
     });
   }
 
-  /// The most instructions that each wait for the one before.
-  [[nodiscard]] int longest_chain() const {
+  /// Whether most instructions each wait for the one before, for too long for the processor to look past them.
+  [[nodiscard]] bool is_one_long_chain() const {
     std::vector<int> depths;
     for (const Instr& instr : nest_.code) {
       int depth = 0;
       for (const Ref operand : instr.operands) depth = std::max(depth, depths[operand] + (cost(instr) > 0 ? 1 : 0));
       depths.push_back(depth);
     }
-    return std::ranges::max(depths);
+    const auto steps = std::ranges::count_if(nest_.code, [](const Instr& instr) { return cost(instr) > 0; });
+    return std::ranges::max(depths) >= std::max<int64_t>(long_chain, steps / 2);
   }
 
   void choose_lanes(LoopPlan& plan) const {
@@ -270,7 +271,7 @@ class Planner {
           (totals > 0 && totals <= 3 && nest_.cost() <= 64) || (totals <= 1 && steps >= 6 && nest_.cost() <= 256);
       // A row of totals that spans the whole axis reads each index and each source row once.
       const bool row_of_totals = totals == 1 && role(plan.vector_axis) == Role::parallel && nest_.cost() <= 32;
-      const bool waits_long = waits && machine_.vector_registers >= 32 && longest_chain() >= long_chain;
+      const bool waits_long = waits && machine_.vector_registers >= 32 && is_one_long_chain();
       const int vectors = row_of_totals || waits_long ? 8 : (waits ? 4 : 2);
       plan.lanes *= std::max(1, vectors * 4 / widest);
     }
@@ -302,9 +303,9 @@ bool LoopPlan::streams(const Nest& nest, Ref ref) const {
   const Instr& instr = nest.code[ref];
   const int bytes = lanes * byte_size(instr.dtype);
   if (instr.write != Write::stream) return false;
-  if (blocked_axis >= 0 && bytes >= cache_line && patterns[ref] == Pattern::transposed) return true;
-  const bool fills_lines = loops.back().kind == Loop::Kind::vector ? bytes >= 16 : bytes >= cache_line;
-  return patterns[ref] == Pattern::contiguous && fills_lines;
+  if (blocked_axis >= 0 && bytes >= cache_line && patterns[ref] == Pattern::transposed)
+    return rows_start_lines(nest, instr);
+  return patterns[ref] == Pattern::contiguous && bytes >= (loops.back().kind == Loop::Kind::vector ? 16 : cache_line);
 }
 
 Ref LoopPlan::aligning_store(const Nest& nest) const {

@@ -74,5 +74,8 @@ struct LoopPlan {
 
 /// A stride this short is read as whole vectors and shuffled.
 inline constexpr int64_t shuffled_stride_limit = 4;
+[[nodiscard]] inline bool loads_by_shuffle(const Instr& access, const Size& stride) {
+  return !access.is_store() && provably_le(2, stride) && provably_le(stride, shuffled_stride_limit);
+}
 
 }  // namespace axfuse::cpu

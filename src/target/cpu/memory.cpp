@@ -120,8 +120,7 @@ void store_block(CodeBuilder& code, const Address& address, const Lanes& lanes, 
   const auto write = [&](Value* run, Value* target, const Lanes& written) {
     const bool in_lines = written.is_full() && written.count * byte_size(address.dtype) % cache_line == 0;
     if (streams == nullptr || !in_lines || !lanes.is_full()) return code.store(address.dtype, run, target, written);
-    Value* misalignment = code.CreateAnd(code.CreatePtrToInt(target, code.getInt64Ty()), cache_line - 1);
-    code.stream_if(code.CreateAnd(streams, code.CreateIsNull(misalignment)), address.dtype, run, target);
+    code.stream_if(code.if_at_line(streams, target), address.dtype, run, target);
   };
   if (is_dense(address, columns)) {
     const int count = lanes.active * columns.active;
