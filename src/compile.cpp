@@ -13,7 +13,9 @@ namespace {
 
 Costs costs_of(const Target& target) {
   return std::visit(
-      Overloaded{[](const cpu::Jit& jit) { return Costs{.block_lanes = jit.machine().lanes()}; },
+      Overloaded{[](const cpu::Jit& jit) {
+                   return Costs{.block_lanes = jit.machine().lanes(), .cache_bytes = jit.machine().cache_bytes};
+                 },
                  [](const cuda::Gpu&) { return cuda::costs; }, [](const ascend::Npu&) { return ascend::costs; }},
       target);
 }

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <limits>
 
+#include "ir/launch.h"
+
 namespace axfuse {
 
 /// What fusion knows of the processor that will run its kernels. The defaults describe a CPU.
@@ -32,6 +34,7 @@ struct Costs {
 
   /// The side of the square blocks that a transpose moves at once.
   int block_lanes = 4;
+  int64_t cache_bytes = last_cache_bytes;
 
   /// Nests in one group. A limit keeps the compile linear.
   int member_limit = 512;

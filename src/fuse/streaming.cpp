@@ -14,9 +14,9 @@ namespace {
 constexpr double worthwhile_share = 1.0 / 16;
 /// Arithmetic beyond this hides the slower writes to memory, unless they wait for a copy of their own.
 constexpr double busy_cost_per_byte = 4.75;
-/// Without that cover, streaming only pays once the last cache holds little of the traffic.
-constexpr double light_bytes = 32 << 20;
-constexpr double busy_copy_bytes = 48 << 20;
+/// The traffic at which streaming then starts, as a share of the cache.
+constexpr double covered_share = 0.75;
+constexpr double busy_copy_share = 1.5;
 constexpr int64_t long_row_bytes = 1024;
 /// Rows this short are written many at a time.
 constexpr int64_t interleaved_limit = 4;
@@ -160,8 +160,8 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
       copy_merges &= accesses == 1 && !spoils_streaming(member, dtype, loops.costs);
       is_aligned &= !transposes(member) || block_rows_start_lines(member, id, loops);
     }
-    const double threshold =
-        effort <= busy_cost_per_byte * traffic ? light_bytes : (copy_merges ? streaming_bytes : busy_copy_bytes);
+    const double share = effort <= busy_cost_per_byte * traffic ? 1 : (copy_merges ? covered_share : busy_copy_share);
+    const double threshold = share * static_cast<double>(loops.costs.cache_bytes);
     if (traffic < threshold || !is_aligned) continue;
     const Size elements = product(loops.buffers[id].shape);
     const double estimated = estimate(loops.buffers[id].shape);

@@ -4,9 +4,6 @@
 
 namespace axfuse {
 
-/// A kernel that moves more bytes than this pushes its own first results out of the last-level cache.
-inline constexpr int64_t streaming_bytes = int64_t{24} << 20;
-
 /// Makes a large kernel write its `results` past the cache, which saves reading each line before it is written.
 ///
 /// Each is computed in a buffer of the kernel's own, which is then copied out; the copy merges into the nest that

@@ -15,6 +15,8 @@ namespace axfuse {
 // What the compiler tells the runtime about a kernel. The runtime walks the tiles; generated code runs one nest on one.
 
 inline constexpr int64_t cache_line = 64;
+/// A kernel that moves more bytes than this pushes its own first results out of the last-level cache.
+inline constexpr int64_t last_cache_bytes = int64_t{32} << 20;
 
 /// Where generated code leaves the lowest-numbered check that failed.
 struct Report {

@@ -5,7 +5,6 @@
 
 #include "fuse/grain.h"
 #include "fuse/product_tiles.h"
-#include "fuse/streaming.h"
 #include "ir/support.h"
 #include "kernel/collapse.h"
 
@@ -75,7 +74,7 @@ Size routed_tile(const Group& group, const Cut& cut) {
   const double row_bytes = bytes / estimate(cut.axis.extent);
   // Partial results along the rows depend on the borders, which must then not depend on the threads.
   if (!cut.axis.reduced && (bytes <= routed_tile_bytes || row_bytes < 2 * cache_line ||
-                            index_bytes > std::max<double>(bytes, streaming_bytes)))
+                            index_bytes > std::max<double>(bytes, last_cache_bytes)))
     return cut.axis.extent;
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max(routed_tile_bytes / row_bytes, 1.0))));
 }

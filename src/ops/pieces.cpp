@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "fuse/nest_builder.h"
-#include "fuse/streaming.h"
 #include "ops/shapes.h"
 #include "runtime/launcher.h"
 
@@ -90,7 +89,7 @@ void PieceCopier::copy(const TensorView& whole, std::span<const TensorView> piec
     unit = std::gcd(unit, rows.address | rows.stride | rows.end);
     return rows;
   };
-  Job job{direction == Direction::join, 2 * whole.elements() * element >= streaming_bytes, rows_of(whole, 0)};
+  Job job{direction == Direction::join, 2 * whole.elements() * element >= last_cache_bytes, rows_of(whole, 0)};
   job.pieces.reserve(pieces.size());
   for (const TensorView& piece : pieces) {
     if (piece.elements() > 0) job.pieces.push_back(rows_of(piece, job.pieces.empty() ? 0 : job.pieces.back().end));

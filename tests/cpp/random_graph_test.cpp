@@ -168,6 +168,14 @@ TEST(RandomGraphs, MatchTheInterpreter) {
       1, [](int seed) { RandomGraph(seed).build().expect_correct(16 << (seed / 3 % 3), 1 + seed % 4, seed % 5 == 0); });
 }
 
+TEST(RandomGraphs, MatchTheInterpreterWhenResultsBypassATinyCache) {
+  for_each_seed(2, [](int seed) {
+    cpu::Machine machine = cpu::Machine::host(16 << (seed % 3));
+    machine.cache_bytes = 4096;
+    RandomGraph(100'000 + seed).build().expect_correct(cpu::Jit(machine), 1 + seed % 2, seed % 5 == 0);
+  });
+}
+
 TEST(RandomGraphs, MatchTheInterpreterAsEmulatedCuda) {
   for_each_seed(5, [](int seed) {
     const bool ordered = seed % 4 == 1;

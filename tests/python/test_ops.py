@@ -196,7 +196,7 @@ def test_pieces_of_any_size(data, shape, sizes, dtype):
 
 
 def test_large_pieces_that_bypass_the_cache():
-    x = torch.randn(1000, 4096)
+    x = torch.randn(1100, 4096)
     sizes = [1024, 1000, 24, 2048]
     assert ops.which("split_with_sizes_copy", x, sizes, 1).route == "kernel"
     assert_close(ops.split_with_sizes_copy(x, sizes, 1), x.split(sizes, 1), exact=True)

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "ir/graph.h"
+#include "ir/launch.h"
 
 namespace axfuse::cpu {
 
@@ -13,6 +14,7 @@ struct Machine {
   std::string features;  ///< in LLVM's syntax
   int vector_bytes = 16;
   int vector_registers = 16;
+  int64_t cache_bytes = last_cache_bytes;
   bool has_fma = false;
   bool converts_float16 = false;
 
