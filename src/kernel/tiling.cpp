@@ -13,6 +13,8 @@ namespace {
 
 /// Iterations in a tile: few enough for its values to stay in the first-level cache, enough to repay the calls.
 constexpr int64_t tile_work = 8192;
+constexpr int64_t bursty_tile_work = 2048;
+constexpr double light_cost = 24;
 constexpr int64_t work_per_nest = 512;
 /// Rows combined in registers before a partial result is touched.
 constexpr int64_t shortest_reduced_tile = 8;
@@ -93,6 +95,12 @@ Size rounded_tile(const Size& wanted, const Size& extent) {
   return min(even, extent);
 }
 
+/// Light nests that take turns at reading and at streaming only keep memory busy both ways if the turns are short.
+bool is_bursty(const std::vector<Nest>& flat) {
+  return flat.size() > 1 && std::ranges::any_of(flat, [](const Nest& nest) { return nest.streams != 0; }) &&
+         std::ranges::all_of(flat, [](const Nest& nest) { return nest.cost() < light_cost; });
+}
+
 std::vector<Cut> product_cuts(const Group& group, const std::vector<Nest>& flat, const std::vector<BufferId>& scratch,
                               const std::vector<Stream>& streams) {
   // Only small work fuses a product with a scatter.
@@ -142,7 +150,8 @@ std::vector<Cut> choose_cuts(const Group& group, const std::vector<Nest>& flat, 
   }
   if (!cuts.empty() && std::ranges::any_of(flat, [](const Nest& nest) { return nest.has(Role::scanned); }))
     shortest.back() = std::max(shortest.back(), std::min(shortest_scanned_tile, cuts.back().axis.extent.hint() / 2));
-  Size room = floor_div(std::max(tile_work, work_per_nest * length(flat)), max(work_per_point, 1));
+  Size room = floor_div(std::max(is_bursty(flat) ? bursty_tile_work : tile_work, work_per_nest * length(flat)),
+                        max(work_per_point, 1));
   for (int k = length(cuts) - 1; k >= 0; --k) {
     const int64_t reserved = std::accumulate(shortest.begin(), shortest.begin() + k, int64_t{1}, std::multiplies());
     cuts[k].axis.tile = rounded_tile(max(floor_div(room, reserved), shortest[k]), cuts[k].axis.extent);

@@ -15,8 +15,9 @@ constexpr int64_t cost_per_worker = 96 * 1024;
 /// What sorting a source to its tile, and reading it out of order, adds to its cost.
 constexpr int64_t routing_cost = 100;
 constexpr int64_t indices_per_worker = 8 * 1024;
-/// Each worker's share is cut into this many chunks, which idle workers may take over.
-constexpr int chunks_per_worker = 16;
+/// Each worker's share is cut into chunks, which idle workers may take over. The later ones even out the end.
+constexpr std::array chunk_borders = {0.0, 0.3125, 0.5625, 0.75, 0.875, 0.9375, 0.96875, 1.0};
+constexpr int chunks_per_worker = chunk_borders.size() - 1;
 
 using Numbers = std::pmr::vector<int64_t>;
 
@@ -155,18 +156,17 @@ class BoundSweep {
   int64_t cost_ = 1;
 };
 
-/// Runs part `chunk` of `chunks` equal parts of the sweeps' total cost.
-void run_chunk(std::span<const BoundSweep> sweeps, int64_t total, int chunk, int chunks, int64_t* frame, void* scratch,
+/// Runs the tasks between two fractions of the sweeps' total cost.
+void run_chunk(std::span<const BoundSweep> sweeps, int64_t total, double from, double to, int64_t* frame, void* scratch,
                Report& report) {
-  const auto border = [&](int k) { return static_cast<double>(total) * k / chunks; };
   double start = 0;
   for (const BoundSweep& sweep : sweeps) {
     const auto cost = static_cast<double>(sweep.cost());
-    const auto task_at = [&](int k) {
-      const double share = k == chunks ? 1 : std::clamp((border(k) - start) / cost, 0.0, 1.0);
+    const auto task_at = [&](double border) {
+      const double share = border == 1 ? 1 : std::clamp((border * static_cast<double>(total) - start) / cost, 0.0, 1.0);
       return std::llround(share * static_cast<double>(sweep.tasks()));
     };
-    sweep.run(task_at(chunk), task_at(chunk + 1), frame, scratch, report);
+    sweep.run(task_at(from), task_at(to), frame, scratch, report);
     start += cost;
   }
 }
@@ -198,9 +198,9 @@ Report run_phase(const std::vector<Sweep>& phase, std::span<const NestFunction> 
   // The gap keeps one worker's prefetcher out of the next one's memory.
   const size_t worker_bytes = frame_bytes + scratch_bytes + 16 * cache_line;
   auto* const arena = static_cast<std::byte*>(workspace.scratch.reserve(worker_bytes * count));
-  const auto run = [&](int worker, int chunk, int chunks, Report& report) {
+  const auto run = [&](int worker, double from, double to, Report& report) {
     std::byte* own = arena + worker_bytes * worker;
-    run_chunk(sweeps, cost, chunk, chunks, reinterpret_cast<int64_t*>(own), own + frame_bytes, report);
+    run_chunk(sweeps, cost, from, to, reinterpret_cast<int64_t*>(own), own + frame_bytes, report);
   };
   if (count == 1) {
     Report report;
@@ -218,7 +218,7 @@ Report run_phase(const std::vector<Sweep>& phase, std::span<const NestFunction> 
       for (int k = 0; (k = workers[owner].next_chunk.fetch_add(1, std::memory_order_relaxed)) < chunks_per_worker;) {
         const int chunk = owner * chunks_per_worker + k;
         Report report;
-        run(self, chunk, count * chunks_per_worker, report);
+        run(self, (owner + chunk_borders[k]) / count, (owner + chunk_borders[k + 1]) / count, report);
         if (std::pair(report.failure, chunk) < rank(workers[self])) {
           workers[self].report = report;
           workers[self].failed_chunk = chunk;
