@@ -15,9 +15,10 @@ constexpr int64_t cost_per_worker = 96 * 1024;
 /// What sorting a source to its tile, and reading it out of order, adds to its cost.
 constexpr int64_t routing_cost = 100;
 constexpr int64_t indices_per_worker = 8 * 1024;
-/// Each worker's share is cut into chunks, which idle workers may take over. The later ones even out the end.
-constexpr std::array chunk_borders = {0.0, 0.3125, 0.5625, 0.75, 0.875, 0.9375, 0.96875, 1.0};
-constexpr int chunks_per_worker = chunk_borders.size() - 1;
+/// Each worker's share is cut into chunks, which idle workers may take over. Where tiles take equally long, a few that
+/// shrink serve. A route may give one tile far more sources than the rest.
+constexpr std::array shrinking_chunks = {0, 10, 18, 24, 28, 30, 31, 32};
+constexpr std::array even_chunks = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30, 32};
 
 using Numbers = std::pmr::vector<int64_t>;
 
@@ -210,15 +211,19 @@ Report run_phase(const std::vector<Sweep>& phase, std::span<const NestFunction> 
   }
 
   // A worker starts on its own share, which it probably still has in cache from the kernel before, then helps others.
+  const bool has_routes = std::ranges::any_of(phase, [](const Sweep& sweep) { return !sweep.routes.empty(); });
+  const std::span<const int> borders = has_routes ? std::span<const int>(even_chunks) : shrinking_chunks;
+  const int chunks = length(borders) - 1;
   std::pmr::vector<Worker> workers(count, &memory);
   const auto rank = [](const Worker& worker) { return std::pair(worker.report.failure, worker.failed_chunk); };
   host.run_workers(count, [&](int self) {
     for (int turn = 0; turn < count; ++turn) {
       const int owner = (self + turn) % count;
-      for (int k = 0; (k = workers[owner].next_chunk.fetch_add(1, std::memory_order_relaxed)) < chunks_per_worker;) {
-        const int chunk = owner * chunks_per_worker + k;
+      for (int k = 0; (k = workers[owner].next_chunk.fetch_add(1, std::memory_order_relaxed)) < chunks;) {
+        const int chunk = owner * chunks + k;
         Report report;
-        run(self, (owner + chunk_borders[k]) / count, (owner + chunk_borders[k + 1]) / count, report);
+        const auto border = [&](int at) { return (owner + static_cast<double>(borders[at]) / borders.back()) / count; };
+        run(self, border(k), border(k + 1), report);
         if (std::pair(report.failure, chunk) < rank(workers[self])) {
           workers[self].report = report;
           workers[self].failed_chunk = chunk;
