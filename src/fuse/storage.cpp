@@ -102,6 +102,7 @@ class StoragePlanner {
     double arithmetic = 0;
     double bytes_read = 0;
     int depth = 0;
+    bool is_literal = false;  ///< the target works it out while it compiles
 
     [[nodiscard]] double cost(DType dtype) const { return arithmetic + reading_cost * bytes_read / byte_size(dtype); }
   };
@@ -181,6 +182,9 @@ class StoragePlanner {
         own.bytes_read += share * (read ? byte_size(type) : costs[operand].bytes_read);
         own.depth = std::max(own.depth, places_[operand].stored ? 0 : costs[operand].depth + 1);
       }
+      const auto is_literal = [&](NodeId operand) { return costs[operand].is_literal && !places_[operand].stored; };
+      own.is_literal = node.is<Constant, Map, View, Reshape>() && std::ranges::all_of(node.operands, is_literal);
+      if (own.is_literal && !costs_.accelerator) own.arithmetic = own.bytes_read = 0;
       if (own.depth > depth_limit && node.is<Map, Gather>()) places_[id].stored = true;
     }
     return costs;

@@ -65,6 +65,21 @@ bool Tensor::is_contiguous_along(int axis) const {
          });
 }
 
+bool Tensor::seems_innermost(int axis) const {
+  constexpr int steps_back = 64;
+  const Node* source = &node();
+  for (int step = 0; step < steps_back && source->is<Map, View>(); ++step) {
+    if (const auto* view = source->as<View>()) {
+      const int followed = axis;
+      axis = position_of(transformed(view->source, [&](const Affine& at) { return at.steps[followed]; }), 1);
+      if (axis == length(view->source)) return false;
+    }
+    source = &(*site_.graph)[source->operands[0]];
+  }
+  const HostValue* held = source->host_value();
+  return held != nullptr ? held->strides[axis] == 1 : axis == length(source->shape) - 1;
+}
+
 std::optional<Affine> Tensor::as_iota() const {
   const auto* counting = node().as<Iota>();
   return counting == nullptr ? std::nullopt : std::optional(counting->value);

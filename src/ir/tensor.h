@@ -34,6 +34,9 @@ class Tensor {
   /// Whether this is, or views, a tensor of the host whose neighbours along `axis` are neighbours in memory.
   [[nodiscard]] bool is_contiguous_along(int axis) const;
 
+  /// A guess at the same for any tensor, from the first operands that it is computed from.
+  [[nodiscard]] bool seems_innermost(int axis) const;
+
   /// The elements as an affine function of their position, if they are evidently one.
   [[nodiscard]] std::optional<Affine> as_iota() const;
 

@@ -57,6 +57,49 @@ Tensor replication_pad(Call& call) {
   });
 }
 
+/// Adds each border of a gradient to the elements that it was read from. `fold(border, axis)` gives those
+/// terms, and their distance from the edge.
+template <typename Fold>
+Tensor unpad(Call& call, Fold fold) {
+  call.ignore({"self"});
+  const Shape widths = call.sizes("padding");
+  Tensor grad = call.widened("grad_output");
+  for (int pair = length(widths) / 2 - 1; pair >= 0; --pair) {
+    const int axis = grad.rank() - 1 - pair;
+    const Size size = call.shape()[axis];
+    const Size& before = widths[2 * static_cast<size_t>(pair)];
+    const Size& after = widths[2 * static_cast<size_t>(pair) + 1];
+    only_if(provably_le(0, before) && provably_le(0, after), "it may crop");
+    call.expect_equal(grad.shape(), with_size(grad.shape(), axis, before + size + after),
+                      "the gradient does not have the padded shape");
+    Tensor sum = grad.slice(axis, before, size);
+    for (const bool is_before : {true, false}) {
+      const Size& width = is_before ? before : after;
+      if (width == 0) continue;
+      const auto [terms, margin] = fold(grad.slice(axis, is_before ? 0 : before + size, width), axis);
+      const Size count = terms.size(axis);
+      call.expect_at_most(margin + count, size, "the padding is wider than the input");
+      const Size start = is_before ? margin : size - margin - count;
+      sum = concat({sum.slice(axis, 0, start), sum.slice(axis, start, count) + terms,
+                    sum.slice(axis, start + count, size - start - count)},
+                   axis);
+    }
+    grad = sum;
+  }
+  call.expect_equal(grad.shape(), call.shape(), "the gradient does not have the padded shape");
+  return grad;
+}
+
+Tensor reflection_pad_backward(Call& call) {
+  return unpad(call, [](const Tensor& border, int axis) {
+    return std::pair(border.slice(axis, border.size(axis) - 1, border.size(axis), -1), Size(1));
+  });
+}
+
+Tensor replication_pad_backward(Call& call) {
+  return unpad(call, [](const Tensor& border, int axis) { return std::pair(border.sum({axis}), Size(0)); });
+}
+
 Tensor roll(Call& call) {
   const bool flat = call.integers("dims").empty();
   Tensor x = flat ? call.tensor().reshape({product(call.shape())}) : at_least_1d(call.tensor());
@@ -68,7 +111,7 @@ Tensor roll(Call& call) {
   const auto moves_rows = [&](int k) {
     constexpr double shortest_row = 32;
     const Shape shape = x.shape();
-    return is_for_cpu(x) && !x.is_empty() && !given.is_contiguous_along(axes[k]) &&
+    return is_for_cpu(x) && !x.is_empty() && !given.seems_innermost(axes[k]) &&
            estimate(Shape(shape.begin() + axes[k] + 1, shape.end())) >= shortest_row;
   };
   std::vector<int> order = count_to(length(axes));
@@ -115,6 +158,10 @@ void add_assembly_rules(Rules& rules) {
   rules.add({"stack"}, [](Call& c) { return join(c, true); });
   rules.add({"constant_pad_nd"}, constant_pad);
   rules.add({"reflection_pad1d", "reflection_pad2d", "reflection_pad3d"}, reflection_pad);
+  rules.add_real({"reflection_pad1d_backward", "reflection_pad2d_backward", "reflection_pad3d_backward"},
+                 reflection_pad_backward);
+  rules.add_real({"replication_pad1d_backward", "replication_pad2d_backward", "replication_pad3d_backward"},
+                 replication_pad_backward);
   rules.add({"replication_pad1d", "replication_pad2d", "replication_pad3d"}, replication_pad);
   rules.add({"roll"}, roll);
   add_overlays(rules, "slice", slice_region);

@@ -167,11 +167,17 @@ Outputs maxima_and_positions(Call& call, const Tensor& x, const std::vector<Slid
   return {best, place};
 }
 
+/// With channels last, sliding along the rows first reads the image in order.
+std::vector<Slide> in_cheapest_order(std::vector<Slide> slides, const Tensor& x) {
+  if (is_for_cpu(x) && x.rank() == length(slides) + 2 && x.seems_innermost(1)) std::ranges::reverse(slides);
+  return slides;
+}
+
 Outputs max_pool(Call& call, int dimensions) {
   const std::vector<Slide> slides = slides_of(call, dimensions, call.result(call.wants(0) ? 0 : 1).shape);
   Tensor x = call.widened();
   if (call.wants(1)) return maxima_and_positions(call, x, slides);
-  for (const Slide& slide : slides) x = slide.reduce(x, Op::max);
+  for (const Slide& slide : in_cheapest_order(slides, x)) x = slide.reduce(x, Op::max);
   return {x};
 }
 

@@ -195,3 +195,13 @@ def test_a_cheap_value_that_two_stencils_share_is_not_stored():
     report = check(program, randn(700, 800), randn(700, 800), exact=True)
     listings = "".join(kernel.listing for kernel in report.kernels)
     assert len(set(re.findall(r"store\.float32 \w+ %\d+ (b\d+)", listings))) == 2
+
+
+def test_a_fixed_shift_is_not_stored():
+    (kernel,) = check(lambda x: x >> 4, torch.randint(256, (100_000,), dtype=torch.uint8), exact=True).kernels
+    assert kernel.listing.count("store") == 1
+
+
+def test_pooling_with_channels_last():
+    x = torch.randn(2, 9, 11, 20).permute(0, 3, 1, 2)
+    check(lambda x: torch.max_pool2d(x.relu(), (3, 2), (2, 1), 1), x, exact=True)

@@ -90,6 +90,23 @@ def test_narrow_transposes_with_partial_blocks(dtype, options):
     )
 
 
+@EVERY_WIDTH
+@pytest.mark.parametrize("entries", [2, 16, 27, 64, 65])
+def test_small_tables(entries, options):
+    def program(table, rows, index):
+        return (
+            table[index],
+            table.int()[index],
+            rows.gather(1, index % entries),
+            rows.flip(1).gather(1, index % entries),
+        )
+
+    index = torch.randint(-entries, entries, (9, 53))
+    check(
+        program, sample(torch.float32, entries), sample(torch.float32, 9, entries), index, exact=True, options=options
+    )
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_rolled_rows(dynamic):
     def program(x):

@@ -217,3 +217,11 @@ def test_a_mask_is_exact_where_a_draw_equals_the_probability(position):
     for probability in (drawn, math.nextafter(drawn, 1), 0.0, 1.0):
         got, want = (torch.manual_seed(3) and draw(like, probability) for draw in (masks.bernoulli, torch.bernoulli))
         assert got.equal(want)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("mode", ["reflect", "replicate"])
+@pytest.mark.parametrize("widths", [(3, 0), (4, 4), (1, 2, 4, 3), (0, 1, 2, 2, 1, 3)], ids=str)
+def test_gradients_of_padding(widths, mode, dynamic):
+    x = torch.randn(2, *[5] * (len(widths) // 2), requires_grad=True)
+    check(lambda x: F.pad(x, widths, mode=mode), x, dynamic=dynamic)

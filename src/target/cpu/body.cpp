@@ -58,8 +58,12 @@ std::array<Value*, 3> Body::parts_of(const Index& index) const {
 Address Body::address(Ref access) const {
   const Instr& instr = nest_->code[access];
   const auto [first, stride, extra] = parts_of(instr.indices[0]);
-  return {instr.dtype, lanes_.count > 1 ? plan_->patterns[access] : Pattern::uniform,
-          code_->element_address(arguments_.at(instr.buffer), instr.dtype, first), stride, extra};
+  return {instr.dtype,
+          lanes_.count > 1 ? plan_->patterns[access] : Pattern::uniform,
+          code_->element_address(arguments_.at(instr.buffer), instr.dtype, first),
+          stride,
+          extra,
+          lanes_.count > 1 ? table_in_registers(*nest_, access, *varies_, plan_->vector_axis, code_->machine()) : 0};
 }
 
 Value* Body::can_stream(Ref store) const {

@@ -18,6 +18,7 @@ constexpr double iteration_cost = 1;
 constexpr double horizontal_cost = 10;  ///< of reducing a vector to one value
 constexpr double batched_horizontal_cost = 5;
 constexpr double prefix_cost = 40;  ///< of the running sums within a vector
+constexpr int64_t table_registers = 4;
 constexpr int smallest_batch = 4;
 constexpr double transpose_cost = 6;  ///< for each vector
 constexpr int long_chain = 36;
@@ -183,6 +184,9 @@ class Planner {
         // Elements in different cache lines also cost memory traffic.
         return lanes * (lane_cost + (std::abs(stride.hint()) >= 16 ? 1 : 0));
       default:
+        if (table_in_registers(nest_, static_cast<Ref>(&instr - nest_.code.data()), varies_, plan.vector_axis,
+                               machine_) > 0)
+          return 2 * table_registers;
         return is_shuffled(instr, plan.vector_axis) ? 3 : lanes * (lane_cost + 1);
     }
   }
@@ -319,6 +323,19 @@ std::string LoopPlan::text() const {
                                    in_pairs ? " in pairs" : "", batch, rows, vectors);
   for (const auto& [axis, kind] : loops) result += fmt::format(" {}{}", "svbwtr"[static_cast<int>(kind)], axis);
   return result;
+}
+
+int table_in_registers(const Nest& nest, Ref load, const std::vector<AxisSet>& varies, int vector_axis,
+                       const Machine& machine) {
+  const Instr& instr = nest.code[load];
+  if (instr.kind != Instr::Kind::load || byte_size(instr.dtype) != 4 || machine.vector_bytes < 32) return 0;
+  const auto terms =
+      filtered(instr.indices[0].terms, [&](const Index::Term& term) { return varies[term.ref][vector_axis]; });
+  if (terms.size() != 1 || terms[0].coefficient != 1 || nest.code[terms[0].ref].kind != Instr::Kind::bound) return 0;
+  const Size& entries = nest.extent_of(terms[0].ref);
+  return entries.is_static() && entries.constant() <= table_registers * machine.lanes()
+             ? static_cast<int>(entries.constant())
+             : 0;
 }
 
 LoopPlan plan_loops(const Nest& nest, const Machine& machine) {

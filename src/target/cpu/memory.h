@@ -13,6 +13,7 @@ struct Address {
   Value* first = nullptr;
   Value* stride = nullptr;
   Value* extra = nullptr;
+  int table = 0;  ///< if not 0, `extra` picks among this many elements, which all exist
 };
 
 /// Masked lanes need a uniform or contiguous address. A uniform load gives a scalar.

@@ -8,6 +8,9 @@ namespace {
 
 /// A table smaller than this is in cache soon enough.
 constexpr double uncached_bytes = 512 * 1024;
+/// The processor has many short rows on their way by itself, and a prefetch computes their indices twice.
+constexpr int64_t short_row_bytes = 32;
+constexpr double uncached_short_row_bytes = 4 << 20;
 
 /// Once this much of a row is on its way, the hardware follows by itself.
 constexpr int64_t row_bytes_limit = 512;
@@ -33,7 +36,9 @@ int64_t row_bytes(const Nest& nest, const LoopPlan& plan, const Body& body, cons
       span += static_cast<double>(extent) * static_cast<double>(std::abs(coefficient.hint()));
     }
   }
-  return span * byte_size(instr.dtype) < uncached_bytes ? 0 : std::min(run * byte_size(instr.dtype), row_bytes_limit);
+  const int64_t bytes = run * byte_size(instr.dtype);
+  const double near_bytes = bytes < short_row_bytes ? uncached_short_row_bytes : uncached_bytes;
+  return span * byte_size(instr.dtype) < near_bytes ? 0 : std::min(bytes, row_bytes_limit);
 }
 
 }  // namespace
