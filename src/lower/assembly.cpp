@@ -87,7 +87,7 @@ Tensor unpad(Call& call, Fold fold) {
     grad = sum;
   }
   call.expect_equal(grad.shape(), call.shape(), "the gradient does not have the padded shape");
-  return grad;
+  return grad + 0;  // eager mode adds into zeros, so no -0 survives
 }
 
 Tensor reflection_pad_backward(Call& call) {

@@ -225,3 +225,5 @@ def test_a_mask_is_exact_where_a_draw_equals_the_probability(position):
 def test_gradients_of_padding(widths, mode, dynamic):
     x = torch.randn(2, *[5] * (len(widths) // 2), requires_grad=True)
     check(lambda x: F.pad(x, widths, mode=mode), x, dynamic=dynamic)
+    padded = torch.compile(F.pad, backend="axfuse")(x, widths, mode=mode)
+    assert not torch.autograd.grad(padded, x, -torch.zeros_like(padded))[0].signbit().any()

@@ -3,6 +3,7 @@
 #include "ir/launch.h"
 #include "ir/support.h"
 #include "target/cpu/arithmetic.h"
+#include "target/cpu/indexed_loads.h"
 
 namespace axfuse::cpu {
 

@@ -51,4 +51,19 @@ std::vector<Columns> find_columns(const Nest& nest, const LoopPlan& plan) {
   return found;
 }
 
+void emit_columns(CodeBuilder& code, const Nest& nest, Body& body, const Columns& columns, Ref ref) {
+  const auto& [accesses, width] = columns;
+  const bool writes = nest.code[ref].is_store();
+  if (ref != (writes ? std::ranges::max(accesses) : std::ranges::min(accesses))) return;
+  const Address address = body.address(accesses[0]);
+  const Lanes& lanes = body.lanes();
+  if (writes) {
+    const auto written = [&](Ref store) { return code.spread(body.value(nest.code[store].operands[0]), lanes.count); };
+    return store_block(code, address, lanes, {lanes.count, width}, transformed(accesses, written), nullptr);
+  }
+  const std::vector<Value*> vectors = load_block(code, address, lanes, {lanes.count, width});
+  const auto offset = [&](Ref load) { return nest.code[load].indices[0].offset.constant(); };
+  for (const Ref load : accesses) body.set_value(load, vectors[offset(load) - offset(accesses[0])]);
+}
+
 }  // namespace axfuse::cpu

@@ -8,6 +8,7 @@
 
 #include "ir/launch.h"
 #include "ir/support.h"
+#include "target/cpu/columns.h"
 #include "target/cpu/prefetch.h"
 #include "target/cpu/product.h"
 #include "target/cpu/total.h"
@@ -112,7 +113,8 @@ class LoopEmitter {
       return emit_prefetch(code_, body_.address(ref).first, body_.lanes().active * byte_size(instr.dtype));
     }
     for (const Columns& columns : plan_.columns) {
-      if (columns.width <= body_.lanes().count && contains(columns.accesses, ref)) return emit_columns(columns, ref);
+      if (columns.width <= body_.lanes().count && contains(columns.accesses, ref))
+        return emit_columns(code_, nest_, body_, columns, ref);
     }
     const auto staged = column_.find(ref);
     const bool is_staged = staged != column_.end();
@@ -135,24 +137,6 @@ class LoopEmitter {
       return code_.stream_if(streams_[ref], instr.dtype, code_.spread(value, plan_.lanes), body_.address(ref).first);
     }
     emit_store(code_, body_.address(ref), body_.lanes(), value, combiner_of(instr));
-  }
-
-  /// The first load reads for all, and the last store writes for all.
-  void emit_columns(const Columns& columns, Ref ref) {
-    const auto& [accesses, width] = columns;
-    const bool writes = nest_.code[ref].is_store();
-    if (ref != (writes ? std::ranges::max(accesses) : std::ranges::min(accesses))) return;
-    const Address address = body_.address(accesses[0]);
-    const Lanes& lanes = body_.lanes();
-    if (writes) {
-      const auto written = [&](Ref store) {
-        return code_.spread(body_.value(nest_.code[store].operands[0]), lanes.count);
-      };
-      return store_block(code_, address, lanes, {lanes.count, width}, transformed(accesses, written), nullptr);
-    }
-    const std::vector<Value*> vectors = load_block(code_, address, lanes, {lanes.count, width});
-    const auto offset = [&](Ref load) { return nest_.code[load].indices[0].offset.constant(); };
-    for (const Ref load : accesses) body_.set_value(load, vectors[offset(load) - offset(accesses[0])]);
   }
 
   void enter(int depth, Value* position) {
@@ -364,8 +348,7 @@ void emit_function(llvm::Module& module, const std::string& name, const Nest& ne
   function->addFnAttr("prefer-vector-width", std::to_string(8 * machine.vector_bytes));
   function->addFnAttr("min-legal-vector-width", std::to_string(8 * machine.vector_bytes));
   CodeBuilder code(*function, machine);
-  // A masked move still waits for all the lines that it spans, and for earlier stores to them. Indexed rows lie
-  // anywhere.
+  // A masked move waits for every line that it spans and for earlier stores there, which is slow for indexed rows.
   code.masks_odd_parts =
       machine.vector_bytes >= 64 && std::ranges::count(nest.code, Instr::Kind::bound, &Instr::kind) == 0;
   plan.rows > 0 ? emit_product(code, nest, plan) : LoopEmitter(code, nest, plan).emit(0);

@@ -1,26 +1,19 @@
 #include "target/cpu/loop_plan.h"
 
 #include <bit>
-#include <cmath>
 
 #include "fuse/streaming.h"
 #include "ir/launch.h"
 #include "ir/support.h"
 #include "target/cpu/columns.h"
-#include "target/cpu/prefetch.h"
+#include "target/cpu/indexed_loads.h"
+#include "target/cpu/plan_cost.h"
 #include "target/cpu/product_plan.h"
 
 namespace axfuse::cpu {
 namespace {
 
-constexpr double loop_entry_cost = 3;
-constexpr double iteration_cost = 1;
-constexpr double horizontal_cost = 10;  ///< of reducing a vector to one value
-constexpr double batched_horizontal_cost = 5;
-constexpr double prefix_cost = 40;  ///< of the running sums within a vector
-constexpr int64_t table_registers = 4;
 constexpr int smallest_batch = 4;
-constexpr double transpose_cost = 6;  ///< for each vector
 constexpr int long_chain = 36;
 
 class Planner {
@@ -29,14 +22,14 @@ class Planner {
 
   [[nodiscard]] LoopPlan best() const {
     LoopPlan best = plan(-1, -1);
-    double best_cost = cost_of(best);
+    double best_cost = cost_of(nest_, best, varies_, machine_);
     // Later axes are closer in memory, so they win ties.
     for (int vector = length(nest_.axes) - 1; vector >= 0; --vector) {
       for (int blocked = -1; blocked < length(nest_.axes); ++blocked) {
         if (!is_legal(vector, blocked)) continue;
         LoopPlan candidate = plan(vector, blocked);
         if (blocked >= 0 && !contains(candidate.patterns, Pattern::transposed)) continue;
-        if (const double cost = cost_of(candidate); cost < best_cost) {
+        if (const double cost = cost_of(nest_, candidate, varies_, machine_); cost < best_cost) {
           best = std::move(candidate);
           best_cost = cost;
         }
@@ -136,93 +129,6 @@ class Planner {
     plan.batch = static_cast<int>(std::bit_floor<uint64_t>(rows));
   }
 
-  /// Whether a digit is a constant vector, once a short vector loop is unrolled.
-  [[nodiscard]] bool is_known(Ref ref, int vector) const {
-    const Instr& instr = nest_.code[ref];
-    const auto is_constant = [](const Index& index) {
-      return index.offset.is_static() && std::ranges::all_of(index.terms, &Size::is_static, &Index::Term::coefficient);
-    };
-    return instr.kind == Instr::Kind::digit && varies_[ref] == AxisSet().set(vector) &&
-           instr.inputs() == std::vector{vector} && provably_le(nest_.axes[vector].extent, longest_unrolled_loop) &&
-           nest_.axes[vector].extent.is_static() && std::ranges::all_of(instr.indices, is_constant);
-  }
-
-  [[nodiscard]] bool is_shuffled(const Instr& instr, int vector) const {
-    if (instr.kind != Instr::Kind::load) return false;
-    int64_t span = 1;
-    for (const auto& [ref, coefficient] : instr.indices[0].terms) {
-      if (!varies_[ref][vector]) continue;
-      if (!coefficient.is_static() || (ref != vector && !is_known(ref, vector))) return false;
-      span += std::abs(coefficient.constant()) * (nest_.extent_of(ref).hint() - 1);
-    }
-    return span <= shuffled_span_limit;
-  }
-
-  [[nodiscard]] double access_cost(const Instr& instr, Pattern pattern, const LoopPlan& plan) const {
-    const double lanes = std::min<double>(plan.lanes, static_cast<double>(nest_.axes[plan.vector_axis].extent.hint()));
-    const double lane_cost = instr.write == Write::combine ? 4 : 1.5;
-    const Size stride = instr.indices[0].coefficient(plan.vector_axis);
-    switch (pattern) {
-      case Pattern::uniform:
-        return instr.is_store() && !instr.reduces() ? lanes * lane_cost : 1;
-      case Pattern::contiguous:
-        return 1;
-      case Pattern::reversed:
-        return 2;
-      case Pattern::transposed:
-        return transpose_cost + (walks_across_rows(nest_, plan, &instr - nest_.code.data()) ? 2 : 0);
-      case Pattern::strided:
-        for (const auto& [accesses, width] : plan.columns) {
-          if (!contains(accesses, &instr - nest_.code.data())) continue;
-          return stride == width && width <= shuffled_stride_limit
-                     ? width
-                     : std::max(transpose_cost, 2 * lanes / length(accesses));
-        }
-        if (loads_by_shuffle(instr, stride)) {
-          return 2 * static_cast<double>(stride.constant());
-        }
-        // Elements in different cache lines also cost memory traffic.
-        return lanes * (lane_cost + (std::abs(stride.hint()) >= 16 ? 1 : 0));
-      default:
-        if (table_in_registers(nest_, static_cast<Ref>(&instr - nest_.code.data()), varies_, plan.vector_axis,
-                               machine_) > 0)
-          return 2 * table_registers;
-        return is_shuffled(instr, plan.vector_axis) ? 3 : lanes * (lane_cost + 1);
-    }
-  }
-
-  [[nodiscard]] double cost_of(const LoopPlan& plan) const {
-    std::vector<double> runs = {1};  // by depth
-    double total = 0;
-    int outside_totals = 0;
-    for (const auto& [axis, kind] : plan.loops) {
-      const auto extent = static_cast<double>(std::max<int64_t>(nest_.axes[axis].extent.hint(), 1));
-      const double steps = std::ceil(extent / plan.lanes);
-      const double trips = kind == Loop::Kind::scalar || kind == Loop::Kind::batches
-                               ? extent
-                               : (kind == Loop::Kind::within_block ? extent / steps : steps);
-      if (trips > 1) total += runs.back() * (loop_entry_cost + trips * iteration_cost);
-      runs.push_back(runs.back() * trips);
-      outside_totals += carries_total(nest_.axes[axis]) ? 0 : 1;
-    }
-    for (Ref ref = length(nest_.axes); ref < length(nest_.code); ++ref) {
-      const Instr& instr = nest_.code[ref];
-      const bool in_lanes = plan.vector_axis >= 0 && (varies_[ref][plan.vector_axis] || instr.is_store());
-      double each = in_lanes ? cost(instr) : std::min(cost(instr), instr.kind == Instr::Kind::apply ? cost(instr) : 1);
-      if (in_lanes && instr.touches_memory()) each = access_cost(instr, plan.patterns[ref], plan);
-      if (in_lanes && instr.kind == Instr::Kind::digit) each *= is_known(ref, plan.vector_axis) ? 0 : plan.lanes / 2.0;
-      if (in_lanes && instr.write == Write::scan && role(plan.vector_axis) == Role::scanned) each += prefix_cost;
-      if (instr.reduces()) {
-        const bool across_lanes = in_lanes && role(plan.vector_axis) == Role::reduced;
-        total +=
-            runs[outside_totals] * (across_lanes ? (plan.batch > 1 ? batched_horizontal_cost : horizontal_cost) : each);
-        each = in_lanes ? 1 : 3;  // a scalar total waits for each addition
-      }
-      total += each * (instr.is_store() ? runs.back() : runs[plan.depth_of(varies_[ref])]);
-    }
-    return total;
-  }
-
   /// Whether all vectors come from and go to bfloat16 in memory, through casts, or else end in one total.
   [[nodiscard]] bool order_of_lanes_is_free(const LoopPlan& plan) const {
     const auto is_brain_float = [&](Ref ref) { return nest_.code[ref].dtype == DType::bfloat16; };
@@ -280,7 +186,7 @@ class Planner {
       plan.lanes *= std::max(1, vectors * 4 / widest);
     }
     const auto needs_unrolling = [&](Ref ref) {
-      return plan.patterns[ref] == Pattern::indexed && is_shuffled(nest_.code[ref], plan.vector_axis);
+      return plan.patterns[ref] == Pattern::indexed && is_known_shuffle(nest_, ref, varies_, plan.vector_axis);
     };
     if (std::ranges::any_of(count_to(length(nest_.code)), needs_unrolling))
       plan.lanes = std::max(plan.lanes, static_cast<int>(std::bit_floor<uint64_t>(extent.constant())));
@@ -323,19 +229,6 @@ std::string LoopPlan::text() const {
                                    in_pairs ? " in pairs" : "", batch, rows, vectors);
   for (const auto& [axis, kind] : loops) result += fmt::format(" {}{}", "svbwtr"[static_cast<int>(kind)], axis);
   return result;
-}
-
-int table_in_registers(const Nest& nest, Ref load, const std::vector<AxisSet>& varies, int vector_axis,
-                       const Machine& machine) {
-  const Instr& instr = nest.code[load];
-  if (instr.kind != Instr::Kind::load || byte_size(instr.dtype) != 4 || machine.vector_bytes < 32) return 0;
-  const auto terms =
-      filtered(instr.indices[0].terms, [&](const Index::Term& term) { return varies[term.ref][vector_axis]; });
-  if (terms.size() != 1 || terms[0].coefficient != 1 || nest.code[terms[0].ref].kind != Instr::Kind::bound) return 0;
-  const Size& entries = nest.extent_of(terms[0].ref);
-  return entries.is_static() && entries.constant() <= table_registers * machine.lanes()
-             ? static_cast<int>(entries.constant())
-             : 0;
 }
 
 LoopPlan plan_loops(const Nest& nest, const Machine& machine) {

@@ -67,10 +67,6 @@ struct LoopPlan {
 /// Tries each axis as the vector axis and takes the cheapest plan.
 [[nodiscard]] LoopPlan plan_loops(const Nest& nest, const Machine& machine);
 
-/// The length of the table that a load indexes with its lanes, if a few registers hold it, and otherwise 0.
-[[nodiscard]] int table_in_registers(const Nest& nest, Ref load, const std::vector<AxisSet>& varies, int vector_axis,
-                                     const Machine& machine);
-
 /// Whether a running total is carried along the axis.
 [[nodiscard]] inline bool carries_total(const Axis& axis) {
   return axis.role == Role::reduced || axis.role == Role::scanned || axis.role == Role::ragged;

@@ -39,9 +39,11 @@ std::optional<std::vector<int64_t>> known_offsets(const Address& address, const 
 }
 
 /// One permutation for each register of the table. It ignores the high bits of an index.
-Value* look_up(CodeBuilder& code, const Address& address, int lanes) {
+Value* look_up(CodeBuilder& code, const Address& address) {
+  const int lanes = code.machine().lanes();
   const auto permute = lanes == 16 ? llvm::Intrinsic::x86_avx512_permvar_si_512 : llvm::Intrinsic::x86_avx2_permd;
-  Value* indices = code.CreateTrunc(address.extra, code.type_of(DType::int32, lanes));
+  Value* indices =
+      code.CreateTrunc(code.CreateFreeze(code.pick(address.extra, lanes)), code.type_of(DType::int32, lanes));
   Value* result = nullptr;
   for (int first = 0; first < address.table; first += lanes) {
     Value* part = code.load(DType::int32, code.element_address(address.first, DType::int32, code.getInt64(first)),
@@ -76,7 +78,7 @@ Value* emit_load(CodeBuilder& code, const Address& address, const Lanes& lanes) 
     Value* early = code.load(dtype, address.first, run);
     return code.CreateShuffleVector(early, code.load(dtype, late, run), mask);
   }
-  if (address.table > 0 && lanes.count == code.machine().lanes()) return look_up(code, address, lanes.count);
+  if (address.table > 0 && lanes.count <= code.machine().lanes()) return code.pick(look_up(code, address), lanes.count);
   if (const auto offsets = known_offsets(address, lanes)) {
     const auto [low, high] = std::ranges::minmax(*offsets);
     if (const int64_t span = high - low + 1; span > 1 && span <= shuffled_span_limit) {
