@@ -12,7 +12,7 @@ import axfuse
 import fuzz
 import pytest
 import torch
-from axfuse import _backend, _graph, _targets
+from axfuse import _backend, _graph, _preparation, _targets
 from support import DTYPES, assert_close, assert_same_run, check, on_gpu, sample, use_accelerator, whole
 from torch import randint, randn
 
@@ -93,7 +93,7 @@ def test_nvrtc_compiles_for_both_architectures(file, table, monkeypatch):
         for compiler in compilers:
             with monkeypatch.context() as patch:
                 target = _targets.Target(torch.device("cpu"), compiler)
-                patch.setattr(_graph, "target_for", lambda *_, chosen=target: chosen)
+                patch.setattr(_preparation, "target_for", lambda *_, chosen=target: chosen)
                 _graph.compile_graph(graph, options)
         return _graph.compile_graph(graph, _targets.Options(target="cpu"))
 
