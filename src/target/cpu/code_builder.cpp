@@ -157,11 +157,15 @@ std::vector<Value*> CodeBuilder::transpose(std::vector<Value*> rows, int side) {
   return rows;
 }
 
+Value* CodeBuilder::mask_of_first(Value* count, int lanes) {
+  Value* limit = spread(CreateTrunc(count, getInt32Ty()), lanes);
+  return CreateICmpSLT(lane_numbers(getInt32Ty(), lanes), limit);
+}
+
 Lanes CodeBuilder::first_lanes(Value* count, int lanes) {
   if (const auto* fixed = llvm::dyn_cast<llvm::ConstantInt>(count))
     return {lanes, static_cast<int>(fixed->getSExtValue())};
-  Value* limit = spread(CreateTrunc(count, getInt32Ty()), lanes);
-  return {lanes, lanes, CreateICmpSLT(lane_numbers(getInt32Ty(), lanes), limit)};
+  return {lanes, lanes, mask_of_first(count, lanes)};
 }
 
 Value* CodeBuilder::where_active(const Lanes& lanes, Value* value, Value* other) {
@@ -178,7 +182,7 @@ Value* CodeBuilder::element_address(Value* base, DType dtype, Value* offset) {
 Value* CodeBuilder::mask_for(DType dtype, const Lanes& lanes) {
   if (lanes.is_full() || lanes.mask != nullptr || !masks_odd_parts) return lanes.mask;
   if (std::popcount<unsigned>(lanes.active * byte_size(dtype) % machine_.vector_bytes) <= 1) return nullptr;
-  return CreateICmpSLT(lane_numbers(getInt32Ty(), lanes.count), spread(getInt32(lanes.active), lanes.count));
+  return mask_of_first(getInt32(lanes.active), lanes.count);
 }
 
 Value* CodeBuilder::load(DType dtype, Value* address, const Lanes& lanes) {

@@ -70,6 +70,7 @@ class CodeBuilder : public llvm::IRBuilder<> {
   bool masks_odd_parts = false;
 
  private:
+  Value* mask_of_first(Value* count, int lanes);
   Value* mask_for(DType dtype, const Lanes& lanes);
 
   const Machine& machine_;

@@ -7,9 +7,11 @@ namespace {
 
 constexpr int fewest_columns = 3;
 
+int64_t offset_of(const Nest& nest, Ref access) { return nest.code[access].indices[0].offset.constant(); }
+
 /// `refs` differ in their offsets alone, and are in the order of those.
 void add_runs(const Nest& nest, const LoopPlan& plan, const std::vector<Ref>& refs, std::vector<Columns>& found) {
-  const auto offset = [&](int k) { return nest.code[refs[k]].indices[0].offset.constant(); };
+  const auto offset = [&](int k) { return offset_of(nest, refs[k]); };
   const Instr& any = nest.code[refs[0]];
   const Size stride = any.indices[0].coefficient(plan.vector_axis);
   // A store writes all of its block, and rows that overlap would have to keep their order.
@@ -35,7 +37,7 @@ std::vector<Columns> find_columns(const Nest& nest, const LoopPlan& plan) {
     return plan.patterns[ref] == Pattern::strided && (!instr.is_store() || instr.assigns()) &&
            instr.dtype != DType::boolean;
   });
-  const auto offset = [&](Ref ref) { return nest.code[ref].indices[0].offset.constant(); };
+  const auto offset = [&](Ref ref) { return offset_of(nest, ref); };
   std::ranges::stable_sort(rest, {}, offset);
   while (!rest.empty()) {
     const Instr& first = nest.code[rest[0]];
@@ -62,8 +64,7 @@ void emit_columns(CodeBuilder& code, const Nest& nest, Body& body, const Columns
     return store_block(code, address, lanes, {lanes.count, width}, transformed(accesses, written), nullptr);
   }
   const std::vector<Value*> vectors = load_block(code, address, lanes, {lanes.count, width});
-  const auto offset = [&](Ref load) { return nest.code[load].indices[0].offset.constant(); };
-  for (const Ref load : accesses) body.set_value(load, vectors[offset(load) - offset(accesses[0])]);
+  for (const Ref load : accesses) body.set_value(load, vectors[offset_of(nest, load) - offset_of(nest, accesses[0])]);
 }
 
 }  // namespace axfuse::cpu
