@@ -13,9 +13,11 @@ constexpr double sqrt_2_over_pi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi
 
 Tensor upstream(Call& call) { return call.input("grad_output"); }
 
-/// `erf(x / sqrt(2))` to within 2.3e-7. Unlike `erf` itself, it need not keep the digits of a result near 0.
-Tensor coarse_erf(const Tensor& x) {
-  // A minimax fit to the fourth root of 1 minus the result. That rounds to nothing at the limit.
+bool takes_short_series(const Tensor& x) { return x.dtype() == DType::float32 && is_for_cpu(x); }
+
+/// The short series are minimax fits to the fourth root of a tail, up to where that rounds to nothing beside 1.
+Tensor normal_cdf(const Tensor& x) {
+  if (!takes_short_series(x)) return multiply_add(map(Op::erf, {x * (1 / std::numbers::sqrt2)}), 0.5, x.like(0.5));
   const Coefficients fit = {1,
                             -0.19947101,
                             -0.05968493,
@@ -27,14 +29,31 @@ Tensor coarse_erf(const Tensor& x) {
                             7.1457684e-06,
                             -1.4762827e-06,
                             8.039372e-08};
-  const Tensor root = polynomial(fit, map(Op::below, {abs(x), 5.75}));
-  const Tensor square = root * root;
-  return map(Op::copysign, {multiply_add(-square, square, x.like(1)), x});
+  const Tensor square = whole_power(polynomial(fit, map(Op::below, {abs(x), 5.75})), 2);
+  return multiply_add(map(Op::copysign, {multiply_add(-square, square, x.like(1)), x}), 0.5, x.like(0.5));
 }
 
-Tensor normal_cdf(const Tensor& x) {
-  const bool is_coarse = x.dtype() == DType::float32 && is_for_cpu(x);
-  return multiply_add(is_coarse ? coarse_erf(x) : map(Op::erf, {x * (1 / std::numbers::sqrt2)}), 0.5, x.like(0.5));
+/// The derivative of `x * normal_cdf(x)`.
+Tensor gelu_slope(const Tensor& x) {
+  if (!takes_short_series(x)) return multiply_add(x, exp(x * x * -0.5) * (sqrt_2_over_pi / 2), normal_cdf(x));
+  const Coefficients fit = {1,
+                            -0.0664036,
+                            -0.09493534,
+                            -0.0031593102,
+                            0.0077987635,
+                            -0.00017968184,
+                            -0.00024172675,
+                            -3.2849624e-05,
+                            2.4660658e-05,
+                            -4.029123e-06,
+                            2.8349487e-07,
+                            -7.4009336e-09};
+  const Tensor distance = map(Op::below, {abs(x), 6.25});
+  // The tail changes its sign where GELU is lowest.
+  const Tensor past_lowest = multiply_add(distance, 1.330156, x.like(-1));
+  const Tensor odd = multiply_add(past_lowest, whole_power(polynomial(fit, distance), 4), x.like(1));
+  // Eager's is NaN for an infinite `x`.
+  return multiply_add(map(Op::copysign, {odd, x}), 0.5, multiply_add(x, 0, x.like(0.5)));
 }
 
 /// `1 + exp(-2u)`, whose reciprocal is `(1 + tanh(u)) / 2` without the cancellation for negative `u`.
@@ -49,10 +68,7 @@ Tensor gelu(Call& call) {
 
 Tensor gelu_backward(Call& call) {
   const Tensor x = call.input();
-  if (call.string("approximate") != "tanh") {
-    const Tensor density = exp(x * x * -0.5) * (sqrt_2_over_pi / 2);
-    return upstream(call) * multiply_add(x, density, normal_cdf(x));
-  }
+  if (call.string("approximate") != "tanh") return upstream(call) * gelu_slope(x);
   const Tensor gate = 1 / gelu_denominator(x);
   const Tensor slope = multiply_add(x * x, 6 * sqrt_2_over_pi * gelu_cubic, x.like(2 * sqrt_2_over_pi));
   return upstream(call) * multiply_add(x * (gate * (1 - gate)), slope, gate);
