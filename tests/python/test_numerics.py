@@ -165,6 +165,29 @@ def test_gelu_and_mish_keep_their_digits(vector_bytes):
     assert not gelu[x.isfinite() & (x < -6)].any()
 
 
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("vector_bytes", WIDTHS)
+def test_the_slope_of_gelu_keeps_its_digits(vector_bytes):
+    def slope(x):
+        return torch.ops.aten.gelu_backward(torch.ones_like(x), x)
+
+    x = torch.cat([torch.linspace(-30, 30, 600_001), SPECIAL, -SPECIAL])
+    got = compiled(slope, vector_bytes)(x)
+    torch.testing.assert_close(got.double(), slope(x.double()), rtol=0, atol=1.5e-7, equal_nan=True)
+    far = x.isfinite() & (x.abs() > 6.25)
+    assert torch.equal(got[far], (x[far] > 0).float())
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("vector_bytes", WIDTHS)
+def test_nans_of_any_payload_stay_nans_in_bfloat16(vector_bytes):
+    bits = torch.tensor([0x7F800001, 0x7F808000, 0x7FFFFFFF, 0x7FFF8000], dtype=torch.int32).repeat(41)
+    x = torch.cat([bits, bits | -(2**31)]).view(torch.float32)
+    assert compiled(lambda x: x.bfloat16(), vector_bytes)(x).isnan().all()
+    scaled = compiled(lambda ones, x: (ones.float() * x[:, None]).bfloat16(), vector_bytes)
+    assert scaled(torch.ones(len(x), 100, dtype=torch.bfloat16), x).isnan().all()
+
+
 @pytest.mark.parametrize("width", [2, 9, 70, 400])
 def test_softmax_of_rows_with_nans_and_infinities(width):
     def program(x):

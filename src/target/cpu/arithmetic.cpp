@@ -1,5 +1,6 @@
 #include "target/cpu/arithmetic.h"
 
+#include <llvm/IR/IntrinsicsX86.h>
 #include <llvm/IR/Module.h>
 
 #include <cmath>
@@ -56,13 +57,50 @@ Value* widen_half(CodeBuilder& code, Value* bits, DType dtype) {
   return code.CreateBitCast(code.CreateShl(code.CreateZExt(bits, code.type_of(DType::int32, lanes)), 16), single);
 }
 
+/// Applies `function` to each `step` lanes of the operands, and joins its results.
+Value* in_parts(CodeBuilder& code, const Values& operands, int step,
+                const std::function<Value*(const Values&)>& function) {
+  const int lanes = CodeBuilder::lanes_of(operands[0]);
+  Values parts;
+  for (int first = 0; first < lanes; first += step) {
+    parts.push_back(function(
+        transformed(operands, [&](Value* operand) { return code.CreateFreeze(code.pick(operand, step, first)); })));
+  }
+  if (step > 1 || lanes == 1) return code.pick(step > 1 ? code.concatenate(parts) : parts[0], lanes);
+  Value* result = operands[0];
+  for (int k = 0; k < lanes; ++k) result = code.CreateInsertElement(result, parts[k], k);
+  return result;
+}
+
+/// As `round_upper_halves` for one register of AVX-512, in half the instructions.
+Value* round_register(CodeBuilder& code, Value* single, bool short_nans) {
+  llvm::Type* words = code.type_of(DType::int32, 16);
+  llvm::Type* halves = code.type_of(DType::int16, 32);
+  if (!short_nans) {
+    // A digit for each class of value: both kinds of NaN become the default one, and the others stay.
+    Value* choices = llvm::ConstantInt::get(words, 0x33);
+    single =
+        code.CreateIntrinsic(intrinsic::x86_avx512_mask_fixupimm_ps_512, {},
+                             {single, single, choices, code.getInt32(0), code.getInt16(UINT16_MAX), code.getInt32(4)});
+  }
+  Value* bits = code.CreateBitCast(single, words);
+  // The sum of these two halves rounds to even, and one instruction adds both to the word.
+  Value* addends = code.CreateBitCast(code.CreateOr(code.CreateAnd(bits, 0x10000), 0x7fff), halves);
+  return code.CreateAdd(bits,
+                        code.CreateIntrinsic(intrinsic::x86_avx512_pmaddw_d_512, {}, {addends, like(addends, 1)}));
+}
+
 /// Words whose upper halves are the nearest bfloat16 values.
 Value* round_upper_halves(CodeBuilder& code, Value* single, bool short_nans) {
+  if (code.machine().lanes() == 16 && CodeBuilder::lanes_of(single) >= 16)
+    return in_parts(code, {single}, 16, [&](const Values& part) { return round_register(code, part[0], short_nans); });
   Value* bits = code.CreateBitCast(single, single->getType()->getWithNewType(code.getInt32Ty()));
   Value* to_even = code.CreateAdd(code.CreateAnd(code.CreateLShr(bits, 16), 1), like(bits, 0x7fff));
   Value* rounded = code.CreateAdd(bits, to_even);
   // Rounding a NaN's payload could carry into the sign.
-  return short_nans ? rounded : code.CreateSelect(code.CreateFCmpUNO(single, single), like(bits, 0x7fc00000), rounded);
+  return short_nans ? rounded
+                    : code.CreateSelect(code.CreateFCmpUNO(single, single),
+                                        like(bits, static_cast<int32_t>(0xffc00000)), rounded);
 }
 
 Value* round_to_half(CodeBuilder& code, Value* single, DType dtype, bool short_nans = false) {
@@ -85,18 +123,7 @@ Value* call_library(CodeBuilder& code, const std::string& name, const Values& op
   llvm::FunctionCallee callee = code.GetInsertBlock()->getModule()->getOrInsertFunction(
       vector_name.empty() ? scalar_name : vector_name,
       llvm::FunctionType::get(type, std::vector(operands.size(), type), false));
-
-  const int lanes = CodeBuilder::lanes_of(operands[0]);
-  Values parts;
-  for (int first = 0; first < lanes; first += step) {
-    parts.push_back(code.CreateCall(callee, transformed(operands, [&](Value* operand) {
-                                      return code.CreateFreeze(code.pick(operand, step, first));
-                                    })));
-  }
-  if (step > 1 || lanes == 1) return code.pick(step > 1 ? code.concatenate(parts) : parts[0], lanes);
-  Value* result = operands[0];
-  for (int k = 0; k < lanes; ++k) result = code.CreateInsertElement(result, parts[k], k);
-  return result;
+  return in_parts(code, operands, step, [&](const Values& part) { return code.CreateCall(callee, part); });
 }
 
 /// Whole vectors take the way that is `usual` unless it fails in some lane.
@@ -291,6 +318,13 @@ Value* emit_op(CodeBuilder& code, Op op, const Values& operands, DType dtype, DT
   if (op == Op::narrow) return round_to_half(code, operands[0], result, true);
   if (op == Op::select) return code.CreateSelect(operands[0], operands[1], operands[2]);
   return is_float(dtype) ? float_op(code, op, operands, dtype) : integer_op(code, op, operands, dtype);
+}
+
+Value* emit_difference_on_multipliers(CodeBuilder& code, Value* a, Value* b) {
+  if (!code.machine().has_fma) return code.CreateFSub(a, b);
+  // LLVM would otherwise make this a subtraction again.
+  Value* minus_one = code.CreateArithmeticFence(float_like(b, -1), b->getType());
+  return code.CreateIntrinsic(intrinsic::fma, {a->getType()}, {b, minus_one, a});
 }
 
 Value* emit_paired_cast(CodeBuilder& code, Op op, Value* value, DType from, DType to) {

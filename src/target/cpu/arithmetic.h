@@ -16,4 +16,7 @@ namespace axfuse::cpu {
 /// A combiner, which unlike other arithmetic also takes 16-bit floats.
 [[nodiscard]] Value* emit_combine(CodeBuilder& code, Op combiner, Value* total, Value* value, DType dtype);
 
+/// `a - b` in floats, to the bit. It spares the adders, which on AMD's cores also do the conversions.
+[[nodiscard]] Value* emit_difference_on_multipliers(CodeBuilder& code, Value* a, Value* b);
+
 }  // namespace axfuse::cpu

@@ -153,6 +153,13 @@ void Body::evaluate(Ref ref) {
   const auto operands =
       transformed(instr.operands, [&](Ref operand) { return code_->spread(values_[operand], lanes); });
   const DType from = nest_->code[instr.operands.back()].dtype;
+  const auto is_conversion = [&](Ref operand) {
+    return nest_->code[operand].kind == Kind::apply && nest_->code[operand].op == Op::cast;
+  };
+  if (instr.op == Op::sub && from == DType::float64 && lanes > 1 && is_conversion(instr.operands[0])) {
+    result = emit_difference_on_multipliers(*code_, operands[0], operands[1]);
+    return;
+  }
   const bool is_paired = plan_->in_pairs && lanes == plan_->lanes && lanes_.is_full() &&
                          (from == DType::bfloat16 || instr.dtype == DType::bfloat16);
   result = is_paired ? emit_paired_cast(*code_, instr.op, operands[0], from, instr.dtype)
