@@ -213,6 +213,12 @@ class StoragePlanner {
            });
   }
 
+  /// What each use of a value still costs when it is stored. A scan gains more, since it transposes all that it reads.
+  [[nodiscard]] double cost_of_reading_back(NodeId id) const {
+    const auto is_scan = [&](const auto& entry) { return graph_[entry.first.first].template is<Scan>(); };
+    return costs_.accelerator || std::ranges::any_of(uses_[id], is_scan) ? 0 : reading_cost;
+  }
+
   /// Walks from the results up, counting how often each element of each node would be evaluated.
   void choose_stored(const std::vector<Recomputation>& costs) {
     for (NodeId id = length(graph_.nodes) - 1; id >= 0; --id) {
@@ -225,9 +231,9 @@ class StoragePlanner {
         const double copied_code = (length(uses_[id]) - 1) * std::max(cost, 2.0);
         const double storing = std::max(
             {costs_.storing, would_go_through_memory(id) ? memory_cost : 0, is_read_in_pieces(id) ? free_cost : 0});
-        places_[id].stored =
-            (repeats * cost > storing && evaluations * std::max(cost - free_cost, 0.0) >= costs_.extra_kernel) ||
-            copied_code > copied_code_limit;
+        places_[id].stored = (repeats * (cost - cost_of_reading_back(id)) > storing &&
+                              evaluations * std::max(cost - free_cost, 0.0) >= costs_.extra_kernel) ||
+                             copied_code > copied_code_limit;
       }
       for (int k = 0; k < length(node.operands); ++k) pass_uses_up(id, k);
     }

@@ -16,7 +16,7 @@ constexpr int64_t tile_work = 8192;
 constexpr int64_t bursty_tile_work = 2048;
 constexpr double light_cost = 24;
 constexpr int64_t work_per_nest = 512;
-/// Rows combined in registers before a partial result is touched.
+/// Rows combined in registers before a partial result is touched. Half as many leave room for scratch values.
 constexpr int64_t shortest_reduced_tile = 8;
 /// A running total is fastest with vectors across its rows.
 constexpr int64_t shortest_scanned_tile = 8;
@@ -142,7 +142,7 @@ std::vector<Cut> choose_cuts(const Group& group, const std::vector<Nest>& flat, 
     work_per_point += work;
   }
   std::vector<int64_t> shortest(cuts.size());
-  int64_t terms = work_per_point.hint() <= tile_work ? shortest_reduced_tile : 1;
+  int64_t terms = work_per_point.hint() <= tile_work ? shortest_reduced_tile / (scratch.empty() ? 1 : 2) : 1;
   for (int k = length(cuts) - 1; k >= 0; --k) {
     const auto extent = std::max<int64_t>(std::llround(estimate(cuts[k].axis.extent)), 1);
     shortest[k] = std::min(std::max(shortest_tile(cuts[k].id, streams), cuts[k].axis.reduced ? terms : 1), extent);
