@@ -43,11 +43,28 @@ constexpr int route_start(int route) { return origin(1 + route); }
 constexpr int route_count(int route) { return extent(1 + route); }
 }  // namespace tile_variable
 
-/// `base + sum(step * variable)`, plus the address of `buffer` if there is one.
-struct NestArgument {
-  int buffer = -1;
-  Size base;
-  std::vector<std::pair<int, Size>> steps;
+/// Sizes in a form that is quick to evaluate, since most are constants.
+struct SizeList {
+  std::vector<int64_t> constants;                 ///< for all; 0 for those that are symbolic
+  std::vector<std::pair<size_t, Size>> symbolic;  ///< each with its position
+
+  void add(const Size& size) {
+    if (!size.is_static()) symbolic.emplace_back(constants.size(), size);
+    constants.push_back(size.is_static() ? size.constant() : 0);
+  }
+};
+
+/// The arguments of all of a sweep's calls. Each is `base + sum(step * variable)`, plus the address of its buffer.
+struct NestArguments {
+  /// The arguments that one tile variable moves.
+  struct Steps {
+    std::vector<int> arguments;
+    SizeList steps;
+  };
+
+  std::vector<int> buffers;  ///< -1 for none
+  SizeList bases;
+  std::vector<Steps> by_variable;
 };
 
 /// Indices into an empty axis are all bad, and have no element to be forced to.
@@ -58,7 +75,7 @@ struct EmptyAxisGuard {
 
 struct NestCall {
   int function = 0;
-  std::vector<NestArgument> arguments;
+  int first_argument = 0;
   std::vector<EmptyAxisGuard> guards;  ///< a call that one applies to is skipped
 };
 
@@ -88,6 +105,7 @@ struct Sweep {
   Size copies = 1;
   std::vector<Route> routes;
   std::vector<NestCall> calls;
+  NestArguments arguments;
   Size scratch_bytes;  ///< for each thread
   Size cost;           ///< in simple vector instructions for each lane
 };

@@ -1,5 +1,6 @@
 #include "kernel/functions.h"
 
+#include <deque>
 #include <map>
 #include <unordered_map>
 
@@ -26,10 +27,38 @@ void for_each_size(Nest& nest, Visit visit) {
   }
 }
 
+/// A value that may depend on the tile variables, plus the address of `buffer` if there is one.
+struct Argument {
+  Size value;
+  BufferId buffer = -1;
+};
+
+struct Call {
+  int function = 0;
+  std::vector<Argument> arguments;
+
+  int add_argument(const Size& value, BufferId buffer = -1) {
+    arguments.push_back({value, buffer});
+    return length(arguments) - 1;
+  }
+};
+
+void enter(Argument argument, TileSymbols symbols, NestArguments& table) {
+  for (const int variable : symbols.variables_in(argument.value)) {
+    const Size step = argument.value.coefficient_of(symbols(variable));
+    require(symbols.variables_in(step).empty(), "arguments are linear in the tile variables");
+    argument.value = argument.value - step * symbols(variable);
+    table.by_variable.at(variable).arguments.push_back(length(table.buffers));
+    table.by_variable[variable].steps.add(step);
+  }
+  table.buffers.push_back(argument.buffer);
+  table.bases.add(argument.value);
+}
+
 /// One use of a function.
 struct Instance {
   Nest nest;
-  NestCall* call;
+  Call* call;
   std::vector<Size> sizes;  ///< those that `skeleton` blanks, in order
 };
 
@@ -37,7 +66,7 @@ class Extractor {
  public:
   explicit Extractor(TileSymbols symbols) : symbols_(symbols) {}
 
-  void add(const SweepDraft& draft, Nest nest, NestCall& call) {
+  void add(const SweepDraft& draft, Nest nest, Call& call) {
     pass_addresses(draft, nest, call);
     Instance instance{nest, &call, {}};
     for_each_size(nest, [&](Size& size, bool incidental) {
@@ -63,7 +92,7 @@ class Extractor {
 
  private:
   /// Accesses that lie close together share an address, so the function knows that they do.
-  void pass_addresses(const SweepDraft& draft, Nest& nest, NestCall& call) const {
+  void pass_addresses(const SweepDraft& draft, Nest& nest, Call& call) const {
     std::vector<std::pair<Instr, int>> anchors;  // each with its argument
     for (Instr& instr : nest.code) {
       if (!instr.touches_memory()) continue;
@@ -80,7 +109,7 @@ class Extractor {
         Size bytes = index.offset * byte_size(instr.dtype);
         if (slot != draft.scratch.end()) bytes += slot->second + symbols_(tile_variable::scratch);
         anchor =
-            anchors.emplace(anchor, instr, add_argument(call, bytes, slot != draft.scratch.end() ? -1 : instr.buffer));
+            anchors.emplace(anchor, instr, call.add_argument(bytes, slot != draft.scratch.end() ? -1 : instr.buffer));
       }
       index.offset = index.offset - anchor->first.indices[0].offset;
       instr.buffer = anchor->second;
@@ -100,19 +129,6 @@ class Extractor {
     return key;
   }
 
-  int add_argument(NestCall& call, Size value, BufferId buffer) const {
-    NestArgument argument{buffer};
-    for (const int variable : symbols_.variables_in(value)) {
-      const Size step = value.coefficient_of(symbols_(variable));
-      require(symbols_.variables_in(step).empty(), "arguments are linear in the tile variables");
-      value = value - step * symbols_(variable);
-      argument.steps.emplace_back(variable, step);
-    }
-    argument.base = value;
-    call.arguments.push_back(std::move(argument));
-    return length(call.arguments) - 1;
-  }
-
   void add_function(const std::vector<Instance*>& instances) {
     Nest nest = instances.front()->nest;
     std::vector<std::pair<Shape, Size>> parameters;  // the values in all instances, and the symbol for them
@@ -125,8 +141,7 @@ class Extractor {
       auto parameter = std::ranges::find(parameters, values, &std::pair<Shape, Size>::first);
       if (parameter == parameters.end()) {
         int number = 0;
-        for (int k = 0; k < length(instances); ++k) number = add_argument(*instances[k]->call, values[k], -1);
-
+        for (int k = 0; k < length(instances); ++k) number = instances[k]->call->add_argument(values[k]);
         parameter = parameters.insert(parameter, {values, Size::symbol(number, size.hint(), std::nullopt)});
       }
       size = parameter->second;
@@ -145,11 +160,21 @@ class Extractor {
 
 std::vector<Nest> extract_functions(const std::vector<SweepDraft*>& drafts, TileSymbols symbols) {
   Extractor extractor(symbols);
-  for (SweepDraft* draft : drafts) {
-    draft->sweep.calls = transformed(draft->nests, [](const TileNest& nest) { return NestCall{0, {}, nest.guards}; });
-    for (int k = 0; k < length(draft->nests); ++k) extractor.add(*draft, draft->nests[k].nest, draft->sweep.calls[k]);
+  std::deque<Call> calls;
+  for (const SweepDraft* draft : drafts) {
+    for (const TileNest& tile : draft->nests) extractor.add(*draft, tile.nest, calls.emplace_back());
   }
-  return std::move(extractor).finish();
+  std::vector<Nest> functions = std::move(extractor).finish();
+  auto call = calls.begin();
+  for (SweepDraft* draft : drafts) {
+    Sweep& sweep = draft->sweep;
+    sweep.arguments.by_variable.resize(tile_variable::origin(length(sweep.axes) + length(sweep.routes)));
+    for (const TileNest& tile : draft->nests) {
+      sweep.calls.push_back({call->function, length(sweep.arguments.buffers), tile.guards});
+      for (const Argument& argument : call++->arguments) enter(argument, symbols, sweep.arguments);
+    }
+  }
+  return functions;
 }
 
 }  // namespace axfuse

@@ -32,9 +32,7 @@ PlannedKernel assemble(std::vector<SweepDraft> drafts, const Graph& graph) {
     planned.listing += listing_of(draft);
     for (const TileNest& nest : draft.nests) origins.insert(nest.nest.origins.begin(), nest.nest.origins.end());
     for (const Route& route : draft.sweep.routes) buffers.insert({route.indices, route.positions});
-    for (const NestCall& call : draft.sweep.calls) {
-      for (const NestArgument& argument : call.arguments) buffers.insert(argument.buffer);
-    }
+    buffers.insert(draft.sweep.arguments.buffers.begin(), draft.sweep.arguments.buffers.end());
     kernel.phases[draft.phase].push_back(std::move(draft.sweep));
   }
   planned.buffers.assign(buffers.lower_bound(0), buffers.end());

@@ -5,7 +5,7 @@
 
 #include "fuse/nest_builder.h"
 #include "ops/shapes.h"
-#include "runtime/launcher.h"
+#include "runtime/workers.h"
 
 namespace axfuse::ops {
 namespace {

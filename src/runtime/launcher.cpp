@@ -5,157 +5,16 @@
 #include <memory_resource>
 
 #include "ir/support.h"
-#include "runtime/router.h"
+#include "runtime/bound_sweep.h"
+#include "runtime/workers.h"
 
 namespace axfuse {
 namespace {
 
-/// The cost that repays waking one more thread: about three microseconds.
-constexpr int64_t cost_per_worker = 96 * 1024;
-/// What sorting a source to its tile, and reading it out of order, adds to its cost.
-constexpr int64_t routing_cost = 100;
-constexpr int64_t indices_per_worker = 8 * 1024;
 /// Each worker's share is cut into chunks, which idle workers may take over. Where tiles take equally long, a few that
 /// shrink serve. A route may give one tile far more sources than the rest.
 constexpr std::array shrinking_chunks = {0, 10, 18, 24, 28, 30, 31, 32};
 constexpr std::array even_chunks = {0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30, 32};
-
-using Numbers = std::pmr::vector<int64_t>;
-
-int share_out(int64_t work, int64_t work_per_worker, Host& host) {
-  if (work < 2 * work_per_worker) return 1;
-  return static_cast<int>(std::min<int64_t>(host.thread_count(), work / work_per_worker));
-}
-
-/// A sweep with its sizes evaluated. A task is one tile of the kept axes with one copy's share of the reduced ones.
-class BoundSweep {
- public:
-  BoundSweep(const Sweep& sweep, std::span<const NestFunction> functions, const Workspace& workspace, Host& host,
-             std::pmr::memory_resource* memory)
-      : axes_(memory),
-        calls_(memory),
-        bases_(memory),
-        steps_(tile_variable::origin(length(sweep.axes) + length(sweep.routes)), memory) {
-    const auto value = [&](const Size& size) { return size.evaluate(workspace.symbols); };
-    for (const TiledAxis& axis : sweep.axes) {
-      const int64_t extent = value(axis.extent);
-      const int64_t tile = std::max<int64_t>(value(axis.tile), 1);
-      axes_.push_back({extent, tile, (extent + tile - 1) / tile, axis.reduced});
-      (axis.reduced ? reduced_tiles_ : kept_tiles_) *= axes_.back().count;
-    }
-    copies_ = value(sweep.copies);
-    cost_ = std::max<int64_t>(value(sweep.cost), 1);
-    size_t argument_count = 0;
-    for (const NestCall& call : sweep.calls) argument_count += call.arguments.size();
-    bases_.reserve(argument_count);
-    calls_.reserve(sweep.calls.size());
-    for (const NestCall& call : sweep.calls) {
-      const auto applies = [&](const EmptyAxisGuard& g) { return value(g.axis_size) == 0 && value(g.index_count) > 0; };
-      if (std::ranges::any_of(call.guards, applies)) continue;
-      calls_.emplace_back(functions[call.function], length(bases_));
-      for (const NestArgument& argument : call.arguments) {
-        for (const auto& [variable, step] : argument.steps) {
-          steps_[variable].resize(argument_count);
-          steps_[variable][bases_.size()] = value(step);
-        }
-        const void* address = argument.buffer < 0 ? nullptr : workspace.addresses[argument.buffer];
-        bases_.push_back(value(argument.base) + reinterpret_cast<int64_t>(address));
-      }
-    }
-    bases_.resize(argument_count);
-    if (!sweep.routes.empty()) route_sources(sweep, workspace, host);
-  }
-
-  [[nodiscard]] int64_t tasks() const { return kept_tiles_ * copies_; }
-  [[nodiscard]] int64_t cost() const { return cost_; }
-  /// How many numbers a worker needs to run this sweep.
-  [[nodiscard]] size_t frame_size() const { return steps_.size() + bases_.size(); }
-
-  void run(int64_t first_task, int64_t end_task, int64_t* frame, void* scratch, Report& report) const {
-    if (first_task == end_task) return;
-    std::ranges::copy(bases_, std::fill_n(frame, steps_.size(), 0));
-    set(frame, tile_variable::scratch, reinterpret_cast<int64_t>(scratch));
-    for (int64_t task = first_task; task < end_task; ++task) {
-      const int64_t copy = task % copies_;
-      set(frame, tile_variable::copy, copy);
-      const int64_t end = reduced_tiles_ * (copy + 1) / copies_;
-      for (int64_t reduced = reduced_tiles_ * copy / copies_; reduced < end; ++reduced) {
-        run_tile(task / copies_, reduced, frame, report);
-      }
-    }
-  }
-
- private:
-  struct BoundAxis {
-    int64_t extent, tile, count;
-    bool reduced;
-  };
-
-  /// A frame holds the tile variables and then the arguments. Few variables change from one tile to the next.
-  void set(int64_t* frame, int variable, int64_t value) const {
-    const int64_t change = value - std::exchange(frame[variable], value);
-    if (change == 0) return;
-    int64_t* argument = frame + steps_.size();
-    for (const int64_t step : steps_[variable]) {
-      *argument = wrapping_add(*argument, wrapping_mul(step, change));
-      ++argument;
-    }
-  }
-
-  void route_sources(const Sweep& sweep, const Workspace& workspace, Host& host) {
-    int64_t sources = 1;
-    const auto vectors = transformed(sweep.routes, [&](const Route& plan) {
-      const auto* indices = static_cast<const std::byte*>(workspace.addresses[plan.indices]);
-      const int64_t count = plan.count.evaluate(workspace.symbols);
-      sources += count;
-      return IndexVector{indices + plan.offset.evaluate(workspace.symbols) * byte_size(plan.dtype),
-                         plan.dtype,
-                         plan.stride.evaluate(workspace.symbols),
-                         count,
-                         plan.wraps,
-                         static_cast<int32_t*>(workspace.addresses[plan.positions])};
-    });
-    BoundAxis& axis = axes_[0];
-    const int workers = workers_for(cost_, host);
-    const bool sorting_pays = !axis.reduced && cost_ / sources * (workers - 1) >= routing_cost;
-    routed_ = route(vectors, {axis.extent, axis.tile, sorting_pays ? workers : 1},
-                    share_out(sources, indices_per_worker, host), host);
-    axis.count = (axis.reduced ? reduced_tiles_ : kept_tiles_) = length(routed_.borders) - 1;
-  }
-
-  void run_tile(int64_t kept, int64_t reduced, int64_t* frame, Report& report) const {
-    const auto set_range = [&](int variable, int64_t start, int64_t end) {
-      set(frame, variable, start);
-      set(frame, variable + 1, end - start);
-      set(frame, variable + 2, (end - start) / rows_in_bundle);
-    };
-    if (routed_.starts.empty()) {
-      for (int k = length(axes_) - 1; k >= 0; --k) {
-        const BoundAxis& axis = axes_[k];
-        int64_t& rest = axis.reduced ? reduced : kept;
-        const int64_t origin = rest % axis.count * axis.tile;
-        set_range(tile_variable::origin(k), origin, std::min(origin + axis.tile, axis.extent));
-        rest /= axis.count;
-      }
-    } else {
-      const int64_t tile = kept + reduced;  // along the one axis
-      set_range(tile_variable::origin(0), routed_.borders[tile], routed_.borders[tile + 1]);
-      for (int k = 0; k < length(routed_.starts); ++k)
-        set_range(tile_variable::route_start(k), routed_.starts[k][tile], routed_.starts[k][tile + 1]);
-    }
-    for (const auto& [function, first_argument] : calls_) function(frame + steps_.size() + first_argument, &report);
-  }
-
-  std::pmr::vector<BoundAxis> axes_;
-  std::pmr::vector<std::pair<NestFunction, int>> calls_;
-  Numbers bases_;
-  std::pmr::vector<Numbers> steps_;  ///< for each tile variable, its factor in each argument; empty if all are 0
-  RoutedTiles routed_;
-  int64_t kept_tiles_ = 1;
-  int64_t reduced_tiles_ = 1;
-  int64_t copies_ = 1;
-  int64_t cost_ = 1;
-};
 
 /// Runs the tasks between two fractions of the sweeps' total cost.
 void run_chunk(std::span<const BoundSweep> sweeps, int64_t total, double from, double to, int64_t* frame, void* scratch,
@@ -189,7 +48,7 @@ Report run_phase(const std::vector<Sweep>& phase, std::span<const NestFunction> 
   size_t frame_bytes = 0;
   size_t scratch_bytes = 0;
   for (const Sweep& sweep : phase) {
-    const BoundSweep& bound = sweeps.emplace_back(sweep, functions, workspace, host, &memory);
+    const BoundSweep& bound = sweeps.emplace_back(sweep, functions, workspace, host, memory);
     cost += bound.cost();
     tasks += bound.tasks();
     frame_bytes = std::max(frame_bytes, (bound.frame_size() * sizeof(int64_t) / cache_line + 1) * cache_line);
@@ -236,8 +95,6 @@ Report run_phase(const std::vector<Sweep>& phase, std::span<const NestFunction> 
 }
 
 }  // namespace
-
-int workers_for(int64_t cost, Host& host) { return share_out(cost, cost_per_worker, host); }
 
 Report launch(const Kernel& kernel, std::span<const NestFunction> functions, Workspace& workspace, Host& host) {
   int64_t cost = 0;
