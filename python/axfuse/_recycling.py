@@ -12,76 +12,82 @@ import torch
 from axfuse._torch_private import eager
 
 _KEPT_BYTES = 256 << 20
-# A block is let go after this many requests have not needed it.
+# A block is let go at the first sweep after this many requests have not needed it.
 _PATIENCE = 128
+_SWEEP_INTERVAL = 16
+
+_Kind = tuple[torch.dtype, int]
 
 
 class _Block:
     def __init__(self, dtype: torch.dtype, elements: int) -> None:
         self.memory = eager.empty_strided((elements,), (1,), dtype)
-        self.kind = dtype, elements
         self.last_request = 0
         self._storage = self.memory.untyped_storage()
-        self._when_idle = self._state()
+        self.when_idle = self.state()
 
-    def _state(self) -> tuple[int, ...]:
+    def state(self) -> object:
         # A storage that was resized, moved to shared memory or lent to NumPy never looks idle again.
-        address, size, resizable = self._storage.data_ptr(), self._storage.nbytes(), self._storage.resizable()
-        return *eager.count_references(self._storage), address, size, resizable
-
-    def is_idle(self) -> bool:
-        return self._state() == self._when_idle
+        storage = self._storage
+        return eager.count_references(storage), storage.data_ptr(), storage.nbytes(), storage.resizable()
 
 
 class Recycler:
     def __init__(self) -> None:
-        self._blocks: list[_Block] = []
-        self._recent: collections.deque[tuple[tuple[torch.dtype, int], int]] = collections.deque(maxlen=_PATIENCE)
+        self._blocks: dict[_Kind, list[_Block]] = {}
+        self._recent: collections.deque[tuple[_Kind, int]] = collections.deque(maxlen=_PATIENCE)
         self._requests = 0
         self._turn: list[None] = [None]
 
     def __call__(
         self, sizes: tuple[int, ...], strides: tuple[int, ...], dtype: torch.dtype, elements: int
-    ) -> torch.Tensor:
+    ) -> tuple[torch.Tensor, bool]:
+        """An uninitialised tensor, and whether its memory is fresh."""
         # Not a lock: a second thread, or the child of a fork, just allocates.
         try:
             token = self._turn.pop()
         except IndexError:
-            return eager.empty_strided(sizes, strides, dtype)
+            return eager.empty_strided(sizes, strides, dtype), True
         try:
-            block = self._block_for(dtype, elements)
-            if block is None:
-                return eager.empty_strided(sizes, strides, dtype)
-            return eager.reinterpret(block.memory, sizes, strides, 0)
+            self._requests += 1
+            if self._requests % _SWEEP_INTERVAL == 0:
+                self._blocks = self._needed_since(self._requests - _PATIENCE)
+            for block in self._blocks.get((dtype, elements), ()):
+                if block.state() == block.when_idle:
+                    block.last_request = self._requests
+                    return eager.reinterpret(block.memory, sizes, strides, 0), False
+            if new := self._new_block(dtype, elements):
+                return eager.reinterpret(new.memory, sizes, strides, 0), True
+            return eager.empty_strided(sizes, strides, dtype), True
         finally:
             self._turn.append(token)
 
-    def _block_for(self, dtype: torch.dtype, elements: int) -> _Block | None:
-        self._requests += 1
+    def _needed_since(self, request: int) -> dict[_Kind, list[_Block]]:
+        return {
+            kind: needed
+            for kind, blocks in self._blocks.items()
+            if (needed := [block for block in blocks if block.last_request > request])
+        }
+
+    def _new_block(self, dtype: torch.dtype, elements: int) -> _Block | None:
         kind = dtype, elements
-        self._blocks = [block for block in self._blocks if self._requests - block.last_request < _PATIENCE]
-        found = next((block for block in self._blocks if block.kind == kind and block.is_idle()), None)
-        if found is None:
-            # Sizes that never repeat would only pile up.
-            previous = max((request for missed, request in self._recent if missed == kind), default=None)
-            self._recent.append((kind, self._requests))
-            if previous is None or not self._make_room(elements * dtype.itemsize, since=previous):
-                return None
-            found = _Block(dtype, elements)
-            self._blocks.append(found)
-        found.last_request = self._requests
-        return found
+        # Sizes that never repeat would only pile up.
+        previous = max((request for missed, request in self._recent if missed == kind), default=None)
+        self._recent.append((kind, self._requests))
+        if previous is None or not self._make_room(elements * dtype.itemsize, since=previous):
+            return None
+        block = _Block(dtype, elements)
+        block.last_request = self._requests
+        self._blocks.setdefault(kind, []).append(block)
+        return block
 
     def _make_room(self, size: int, since: int) -> bool:
         """Lets go of blocks that no request has needed `since`, so that a finished workload does not block the next."""
-
-        def fits(blocks: list[_Block]) -> bool:
-            return sum(block.memory.nbytes for block in blocks) + size <= _KEPT_BYTES
-
-        if not fits(self._blocks):
-            recent = [block for block in self._blocks if block.last_request > since]
-            self._blocks = recent if fits(recent) else self._blocks
-        return fits(self._blocks)
+        for kept in self._blocks, self._needed_since(since):
+            if sum(block.memory.nbytes for blocks in kept.values() for block in blocks) + size <= _KEPT_BYTES:
+                self._blocks = kept
+                return True
+        return False
 
 
 _shared: weakref.WeakValueDictionary[None, Recycler] = weakref.WeakValueDictionary()

@@ -115,8 +115,9 @@ nb::object TorchApi::empty(DType dtype, std::span<const int64_t> sizes, std::spa
   const int64_t elements = TensorView{nullptr, dtype, sizes, strides}.span();
   const nb::handle type = torch_dtype(dtype);
   if (!recycles(dtype, elements)) return device_->empty_strided(tuple_of(sizes), tuple_of(strides), type);
-  nb::object tensor = recycler(tuple_of(sizes), tuple_of(strides), type, elements);
-  advise_huge_pages(view(tensor).data, elements * byte_size(dtype));
+  const nb::object made = recycler(tuple_of(sizes), tuple_of(strides), type, elements);
+  nb::object tensor = made[0];
+  if (nb::cast<bool>(made[1])) advise_huge_pages(view(tensor).data, elements * byte_size(dtype));
   return tensor;
 }
 
