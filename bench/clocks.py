@@ -30,7 +30,12 @@ def on_gpu(step, calls):
 
 
 def median_seconds(steps, clock, round_seconds=ROUND_SECONDS, rounds=ROUNDS):
-    calls = {name: max(1, int(round_seconds / clock(step, 2))) for name, step in steps.items()}
+    def calls_in_round(step):
+        # The first calls fault their memory in, and would make the rounds far too short.
+        clock(step, 2)
+        return max(1, int(round_seconds / clock(step, 2)))
+
+    calls = {name: calls_in_round(step) for name, step in steps.items()}
     samples = {name: [] for name in steps}
     for _ in range(rounds):
         for name, step in steps.items():
