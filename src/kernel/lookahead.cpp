@@ -1,5 +1,7 @@
 #include "kernel/lookahead.h"
 
+#include <bit>
+
 #include "fuse/streaming.h"
 #include "ir/support.h"
 
@@ -13,6 +15,8 @@ constexpr int prefetch_limit = 4;
 constexpr int own_prefetch_limit = 12;
 /// A loop that costs less runs far enough ahead by itself.
 constexpr double long_formula = 24;
+constexpr uint64_t short_row = 32;
+constexpr uint64_t modest_row = 256;
 constexpr int64_t lead_bytes = 3072;
 constexpr int64_t prefetched_tile_bytes = 64 * 1024;
 constexpr int many_nests = 8;
@@ -33,8 +37,20 @@ std::vector<Index::Term> iteration_number(const Nest& nest) {
   return moving(transformed(count_to(length(strides)), [&](int k) { return Index::Term{k, strides[k]}; }), nest);
 }
 
-/// How many elements ahead a nest should prefetch an access of its own, or 0.
-int64_t own_lead(const Nest& nest, const Instr& instr) {
+/// Whether the processor's own prefetcher fails a nest. It follows neither the masked and shuffled loads of short rows,
+/// nor rows that are read backwards. It is slow to resume on longer rows where reading `pauses`.
+bool is_hard_to_follow(const Nest& nest, bool pauses) {
+  const int inner = length(nest.axes) - 1;
+  if (inner < 1) return false;
+  const auto row = static_cast<uint64_t>(nest.axes[inner].extent.hint());
+  if (pauses ? row <= modest_row : row < short_row && !std::has_single_bit(row)) return true;
+  return std::ranges::any_of(nest.code, [&](const Instr& instr) {
+    return instr.touches_memory() && instr.indices[0].coefficient(inner) == -1;
+  });
+}
+
+/// How many elements ahead a nest should prefetch an access of its own, or 0. `waits` if its loads come too late.
+Size own_lead(const Nest& nest, const Instr& instr, bool waits, const NextTile& next_tile) {
   const Index& index = instr.indices[0];
   const int inner = length(nest.axes) - 1;
   const auto is_axis = [&](const Index::Term& term) { return term.ref <= inner; };
@@ -44,10 +60,9 @@ int64_t own_lead(const Nest& nest, const Instr& instr) {
   if (nest.has(Role::reduced) && nest.axes[inner].role != Role::reduced) {
     // It walks down columns, which the processor does not foresee.
     const int64_t tile = product(extents_of(nest)).hint();
-    const bool in_one_run = moving(index.terms, nest) == iteration_number(nest);
-    return in_one_run && tile * byte_size(instr.dtype) <= prefetched_tile_bytes ? tile : 0;
+    return !instr.is_store() && tile * byte_size(instr.dtype) <= prefetched_tile_bytes ? next_tile(index.offset) : 0;
   }
-  if (instr.is_store() || nest.cost() < long_formula) return 0;
+  if (instr.is_store() || !waits || step == 0) return 0;
   const int64_t lead = lead_bytes / byte_size(instr.dtype);
   return step == row || row > 4 * lead ? lead : (lead + row - 1) / row * step;
 }
@@ -86,8 +101,9 @@ void prefetch_pieces_of_rows(Nest& nest, const std::vector<Buffer>& buffers) {
 
 }  // namespace
 
-void prefetch_ahead(std::vector<TileNest>& nests, const std::vector<Buffer>& buffers) {
-  if (length(nests) >= many_nests) {
+void prefetch_ahead(std::vector<TileNest>& nests, const std::vector<Buffer>& buffers, const NextTile& next_tile) {
+  const bool has_many = length(nests) >= many_nests;
+  if (has_many) {
     for (TileNest& tile : nests) prefetch_pieces_of_rows(tile.nest, buffers);
   }
   const auto effort = [](const TileNest& tile) {
@@ -96,33 +112,45 @@ void prefetch_ahead(std::vector<TileNest>& nests, const std::vector<Buffer>& buf
   const auto busiest = std::ranges::max_element(nests, {}, effort);
   const Size iterations = product(extents_of(busiest->nest));
   if (busiest->nest.has(Role::scattered) || busiest->nest.is_product()) return;
+  // Reading stops while a nest of its own streams the tile out.
+  const bool pauses = std::ranges::any_of(nests, [](const TileNest& tile) {
+    return tile.nest.streams != 0 && std::ranges::all_of(tile.nest.code, [](const Instr& instr) {
+             return instr.kind != Instr::Kind::load || instr.cached;
+           });
+  });
 
   std::vector<BufferId> seen;
-  std::vector<Instr> own;
   std::vector<Instr> others;
   for (auto tile = nests.begin(); tile != nests.end(); ++tile) {
-    for (const Instr& instr : tile->nest.code) {
-      if (!is_distant(tile->nest, instr, buffers) || instr.kind == Instr::Kind::prefetch ||
-          contains(seen, instr.buffer))
+    Nest& nest = tile->nest;
+    const bool is_plain = !has_many && !nest.has(Role::scattered) && !nest.is_product();
+    const bool waits =
+        (tile == busiest && nest.cost() >= long_formula) || (is_plain && is_hard_to_follow(nest, pauses));
+    std::vector<Instr> own;
+    for (const Instr& instr : nest.code) {
+      if (!is_distant(nest, instr, buffers) || instr.kind == Instr::Kind::prefetch || contains(seen, instr.buffer))
         continue;
       const Index& index = instr.indices[0];
-      if (tile == busiest) {
-        if (const int64_t lead = own_lead(tile->nest, instr)) own.push_back(prefetch_of(instr, index + Index{lead}));
-        continue;
+      if (tile != busiest) {
+        seen.push_back(instr.buffer);
+        const bool is_one_run =
+            moving(index.terms, nest) == iteration_number(nest) && product(extents_of(nest)) == iterations;
+        if (is_one_run && length(others) < prefetch_limit) {
+          others.push_back(
+              prefetch_of(instr, {index.offset + (tile < busiest ? iterations : 0), iteration_number(busiest->nest)}));
+          continue;
+        }
+        if (!waits) continue;
       }
-      seen.push_back(instr.buffer);
-      const bool is_one_run = moving(index.terms, tile->nest) == iteration_number(tile->nest) &&
-                              product(extents_of(tile->nest)) == iterations;
-      if (!is_one_run || length(others) == prefetch_limit) continue;
-      others.push_back(
-          prefetch_of(instr, {index.offset + (tile < busiest ? iterations : 0), iteration_number(busiest->nest)}));
+      if (const Size lead = own_lead(nest, instr, waits, next_tile); lead != 0)
+        own.push_back(prefetch_of(instr, index + Index{lead}));
     }
-    if (tile != busiest) continue;
-    for (const Instr& instr : tile->nest.code) seen.push_back(instr.buffer);
+    if (tile == busiest) {
+      for (const Instr& instr : nest.code) seen.push_back(instr.buffer);
+    }
+    if (length(own) <= own_prefetch_limit) nest.code.insert(nest.code.end(), own.begin(), own.end());
   }
-  std::vector<Instr>& code = busiest->nest.code;
-  if (length(own) <= own_prefetch_limit) code.insert(code.end(), own.begin(), own.end());
-  code.insert(code.end(), others.begin(), others.end());
+  busiest->nest.code.insert(busiest->nest.code.end(), others.begin(), others.end());
 }
 
 }  // namespace axfuse

@@ -45,7 +45,8 @@ class SweepBuilder {
       for (Nest& nest : fill_vectors(tile_nest(member), count_bundles))
         draft_.nests.push_back({std::move(nest), guards_of(member.nest)});
     }
-    if (!cuts_.empty()) prefetch_ahead(draft_.nests, loops_.buffers);
+    if (!cuts_.empty())
+      prefetch_ahead(draft_.nests, loops_.buffers, [&](const Size& offset) { return growth_to_next_tile(offset); });
     drafts_.push_back(std::move(draft_));
     return std::move(drafts_);
   }
@@ -78,6 +79,13 @@ class SweepBuilder {
   }
 
   [[nodiscard]] Size origin(int cut) const { return symbols_(tile_variable::origin(cut)); }
+
+  /// The runtime counts through the reduced cuts first, and the last of them fastest.
+  [[nodiscard]] Size growth_to_next_tile(const Size& offset) const {
+    const int cut =
+        std::ranges::max(count_to(length(cuts_)), {}, [&](int k) { return std::pair(cuts_[k].axis.reduced, k); });
+    return offset.coefficient_of(origin(cut)) * cuts_[cut].axis.tile;
+  }
 
   /// Gives each scratch buffer a slot, and reuses the slots of buffers whose last reader has run.
   void lay_out_scratch() {

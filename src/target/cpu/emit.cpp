@@ -109,9 +109,7 @@ class LoopEmitter {
 
   void emit_instruction(Ref ref) {
     const Instr& instr = nest_.code[ref];
-    if (instr.kind == Instr::Kind::prefetch) {
-      return emit_prefetch(code_, body_.address(ref).first, body_.lanes().active * byte_size(instr.dtype));
-    }
+    if (instr.kind == Instr::Kind::prefetch) return emit_planned_prefetch(code_, nest_, plan_, body_, ref);
     for (const Columns& columns : plan_.columns) {
       if (columns.width <= body_.lanes().count && contains(columns.accesses, ref))
         return emit_columns(code_, nest_, body_, columns, ref);

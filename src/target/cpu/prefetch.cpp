@@ -51,6 +51,17 @@ void emit_prefetch(CodeBuilder& code, Value* address, int64_t bytes, int64_t ski
   }
 }
 
+void emit_planned_prefetch(CodeBuilder& code, const Nest& nest, const LoopPlan& plan, Body body, Ref prefetch) {
+  const Instr& instr = nest.code[prefetch];
+  const int lanes = body.lanes().active;
+  // Vectors across rows then cover those rows a vector at a time, instead of the first row many times.
+  const int64_t row = lanes > 1 ? instr.indices[0].coefficient(plan.vector_axis).hint() : 0;
+  for (const auto& [axis, step] : instr.indices[0].terms) {
+    if (step.hint() < row) body.set_value(axis, code.CreateMul(body.value(axis), code.getInt64(lanes)));
+  }
+  emit_prefetch(code, body.address(prefetch).first, int64_t{lanes} * byte_size(instr.dtype));
+}
+
 void prefetch_indexed_rows(CodeBuilder& code, const Nest& nest, const LoopPlan& plan, const Body& body, int depth) {
   const Loop& loop = plan.loops[depth - 1];
   if (loop.kind != Loop::Kind::scalar && loop.kind != Loop::Kind::batches) return;
