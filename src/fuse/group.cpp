@@ -1,5 +1,7 @@
 #include "fuse/group.h"
 
+#include <ranges>
+
 #include "fuse/scatter_plan.h"
 #include "ir/support.h"
 
@@ -49,6 +51,17 @@ Member::Member(int task, Nest nest, const std::vector<Buffer>& buffers)
     if (!instr.touches_memory()) continue;
     accesses.push_back(access_of(this->nest, instr, buffers[instr.buffer], streams.at(accesses.size()).bytes));
   }
+}
+
+std::optional<int64_t> Member::unbroken_run(const std::vector<Stream>& some) const {
+  const std::vector<AxisId> order = memory_order(axis_ids(nest), some);
+  int64_t run = 1;
+  for (const AxisId axis : std::views::reverse(order)) {
+    const auto continues = [&](const Stream& s) { return s.stride(axis) == (s.stride(order.back()) == 0 ? 0 : run); };
+    if (!std::ranges::all_of(some, continues)) return run;
+    run *= nest.axes[nest.find(axis)].extent.hint();
+  }
+  return std::nullopt;
 }
 
 Group Group::of(int task, Nest nest, const Loops& loops) {

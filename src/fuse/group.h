@@ -36,6 +36,9 @@ struct Member {
   Nest nest;
   std::vector<Access> accesses;
   std::vector<Stream> streams;
+
+  /// For how many iterations each of some streams walks on in memory or stays put. Empty if they all do to the end.
+  [[nodiscard]] std::optional<int64_t> unbroken_run(const std::vector<Stream>& some) const;
 };
 
 /// Nests that run tile by tile over shared axes. In each tile they run in order, each with its own inner loops, and a

@@ -20,7 +20,7 @@ constexpr int sibling_distance = 64;
 constexpr int link_distance = 2048;
 /// Siblings fuse when the value that both read is at least this share of what one of them touches.
 constexpr double sibling_share = 0.2;
-constexpr int64_t short_run_bytes = 512;
+constexpr int64_t short_run_bytes = 4096;
 constexpr int round_limit = 8;
 
 /// Two tasks that touch the same memory.
@@ -102,19 +102,14 @@ class Partitioner {
     return links;
   }
 
-  /// Such pieces of a concatenation share cache lines, which each would otherwise fetch again.
+  /// Such pieces of a concatenation share cache lines and pages, which two cores would otherwise take from each other.
   [[nodiscard]] bool writes_short_runs(const Member& member) const {
     if (loops_.costs.accelerator || member.streams.empty() || member.nest.is_product()) return false;
     const Stream& written = member.streams.back();
     const Buffer& buffer = loops_.buffers[written.buffer];
-    int64_t run = 1;
-    const std::vector<AxisId> order = memory_order(axis_ids(member.nest), {written});
-    for (const AxisId axis : std::views::reverse(order)) {
-      if (written.stride(axis) != run)
-        return written.writes && buffer.in_pieces && run * byte_size(buffer.dtype) <= short_run_bytes;
-      run *= member.nest.axes[member.nest.find(axis)].extent.hint();
-    }
-    return false;
+    if (!written.writes || !buffer.in_pieces) return false;
+    const std::optional<int64_t> run = member.unbroken_run({written});
+    return run && *run * byte_size(buffer.dtype) <= short_run_bytes;
   }
 
   void link_siblings(const Member& first, const Member& second, BufferId buffer, std::vector<Link>& links) const {
@@ -176,6 +171,9 @@ class Partitioner {
     for (BufferId id = 0; id < length(outside); ++id) {
       outside[id] = !loops_.buffers[id].is_private() || users[id].size() > 1;
       if (writers[id].size() == 1 && !loops_.buffers[id].is_input) results[*writers[id].begin()].push_back(id);
+    }
+    if (!loops_.costs.accelerator) {
+      for (auto& [task, group] : groups_) stream_pieces(group, outside, loops_);
     }
     for (const auto& [task, buffers] : results) {
       if (loops_.costs.accelerator) {

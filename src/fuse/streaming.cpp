@@ -1,6 +1,7 @@
 #include "fuse/streaming.h"
 
 #include <map>
+#include <set>
 
 #include "fuse/nest_builder.h"
 
@@ -18,6 +19,8 @@ constexpr double busy_cost_per_byte = 4.75;
 constexpr double covered_share = 0.75;
 constexpr double busy_copy_share = 1.5;
 constexpr int64_t long_row_bytes = 1024;
+/// Code this short is cheap to repeat for the ends of a row, in case it starts within a line.
+constexpr size_t short_formula = 8;
 /// Rows this short are written many at a time.
 constexpr int64_t interleaved_limit = 4;
 
@@ -74,10 +77,24 @@ void stream_result(Group& group, const Access& write, const Size& streams, Loops
   group.members.emplace(group.members.begin() + last_writer + 1, task, std::move(*copy), loops.buffers);
 }
 
+/// 1 where a result has at least this share of its typical size, and otherwise 0. Traffic is taken to grow with it.
+Size reaches(double share, const Buffer& result) {
+  const auto least_elements = static_cast<int64_t>(estimate(result.shape) * share);
+  return min(floor_div(product(result.shape), std::max<int64_t>(least_elements, 1)), 1);
+}
+
 bool transposes(const Member& member) {
   const std::vector<AxisId> order = memory_order(axis_ids(member.nest), member.streams);
   return !order.empty() &&
          std::ranges::any_of(member.streams, [&](const Stream& s) { return s.stride(order.back()) >= 16; });
+}
+
+/// Whether a nest works on short rows, most of which start within a cache line.
+bool splits_lines(const Member& member, DType result) {
+  const int64_t row = member.unbroken_run(member.streams).value_or(0);
+  const int64_t bytes = row * byte_size(result);
+  const int64_t rows_at_once = row < bundled_row_limit ? rows_in_bundle : 1;
+  return row > interleaved_limit && bytes < long_row_bytes && rows_at_once * bytes % cache_line != 0;
 }
 
 /// Whether the rows of a transpose's blocks, which follow each other along an axis that is read in order, start lines.
@@ -106,13 +123,13 @@ Ref store_to_align(const Nest& nest, int axis) {
   const Ref store = position_of(transformed(nest.code, std::mem_fn(&Instr::write)), Write::stream);
   if (store == length(nest.code) || nest.has(Role::reduced) || nest.code[store].indices[0].coefficient(axis) != 1)
     return -1;
-  const bool is_copy = nest.code.size() == nest.axes.size() + 2;
+  const bool is_short_formula = nest.code.size() <= nest.axes.size() + short_formula;
   const bool is_long = nest.axes[axis].extent.hint() * byte_size(nest.code[store].dtype) >= long_row_bytes;
-  return is_long && (is_copy || !rows_start_lines(nest, nest.code[store])) ? store : -1;
+  return is_long && (is_short_formula || !rows_start_lines(nest, nest.code[store])) ? store : -1;
 }
 
 bool spoils_streaming(const Member& member, DType result, const Costs& costs) {
-  return transposes(member) && costs.block_lanes * byte_size(result) < cache_line;
+  return transposes(member) ? costs.block_lanes * byte_size(result) < cache_line : splits_lines(member, result);
 }
 
 void stage_scattered_results(Group& group, const std::vector<BufferId>& results, Loops& loops) {
@@ -153,22 +170,44 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
     int accesses = 0;
     bool copy_merges = true;
     bool is_aligned = true;
+    bool is_streamed = false;
+    bool has_ragged_rows = false;
     for (const Member& member : group.members) {
       const auto own = std::ranges::count(member.streams, id, &Stream::buffer);
       if (own == 0) continue;
+      is_streamed |= member.nest.code.back().buffer == id && member.nest.code.back().write == Write::stream;
+      has_ragged_rows |= splits_lines(member, dtype);
       accesses += static_cast<int>(own);
       copy_merges &= accesses == 1 && !spoils_streaming(member, dtype, loops.costs);
       is_aligned &= !transposes(member) || block_rows_start_lines(member, id, loops);
     }
-    const double share = effort <= busy_cost_per_byte * traffic ? 1 : (copy_merges ? covered_share : busy_copy_share);
+    const bool is_light = effort <= busy_cost_per_byte * traffic && !has_ragged_rows;
+    const double share = is_light ? 1 : (copy_merges ? covered_share : busy_copy_share);
     const double threshold = share * static_cast<double>(loops.costs.cache_bytes);
-    if (traffic < threshold || !is_aligned) continue;
-    const Size elements = product(loops.buffers[id].shape);
-    const double estimated = estimate(loops.buffers[id].shape);
-    if (estimated * byte_size(dtype) < worthwhile_share * traffic) continue;
-    // With symbolic sizes, the traffic is taken to grow with the result.
-    const auto least_elements = static_cast<int64_t>(estimated * threshold / traffic);
-    stream_result(group, write, min(floor_div(elements, std::max<int64_t>(least_elements, 1)), 1), loops);
+    if (traffic < threshold || !is_aligned || is_streamed) continue;
+    if (estimate(loops.buffers[id].shape) * byte_size(dtype) < worthwhile_share * traffic) continue;
+    stream_result(group, write, reaches(threshold / traffic, loops.buffers[id]), loops);
+  }
+}
+
+void stream_pieces(Group& group, const std::vector<bool>& outside, const Loops& loops) {
+  std::set<BufferId> read;
+  for (const Stream& stream : group.streams()) {
+    if (!stream.writes) read.insert(stream.buffer);
+  }
+  for (Member& member : group.members) {
+    if (member.nest.is_product() || transposes(member)) continue;
+    Instr& store = member.nest.code.back();
+    if (!store.assigns()) continue;
+    const Buffer& buffer = loops.buffers[store.buffer];
+    if (!buffer.in_pieces || !outside[store.buffer] || read.contains(store.buffer)) continue;
+    // About as much is read as written.
+    const double traffic = 2 * estimate(buffer.shape) * byte_size(buffer.dtype);
+    const auto threshold = static_cast<double>(loops.costs.cache_bytes);
+    const std::optional<int64_t> row = member.unbroken_run(member.streams);
+    if (traffic < threshold || (row && *row * byte_size(buffer.dtype) < long_row_bytes)) continue;
+    store.write = Write::stream;
+    member.nest.streams = reaches(threshold / traffic, buffer);
   }
 }
 

@@ -4,6 +4,9 @@
 
 namespace axfuse {
 
+/// Makes the long pieces of large concatenations go past the cache, straight from the nests that compute them.
+void stream_pieces(Group& group, const std::vector<bool>& outside, const Loops& loops);
+
 /// Makes a large kernel write its `results` past the cache, which saves reading each line before it is written.
 ///
 /// Each is computed in a buffer of the kernel's own, which is then copied out; the copy merges into the nest that

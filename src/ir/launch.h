@@ -27,8 +27,9 @@ struct Report {
 
 using NestFunction = void (*)(const int64_t* arguments, Report* report);
 
-/// This many short rows may share vectors.
+/// This many rows may share vectors, if each is shorter than the limit.
 inline constexpr int64_t rows_in_bundle = 8;
+inline constexpr int64_t bundled_row_limit = 16;
 
 /// The numbers of the values that change from tile to tile.
 namespace tile_variable {

@@ -8,7 +8,7 @@ namespace axfuse {
 namespace {
 
 /// Of the widest vectors. Narrower ones gain too, since few rows are a multiple of them.
-constexpr int64_t lanes = 16;
+constexpr int64_t lanes = bundled_row_limit;
 /// Narrower rows are transposed in registers at little cost.
 constexpr int64_t narrowest_bundled = 5;
 constexpr int64_t fewest_bundled_rows = 64;

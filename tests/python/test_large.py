@@ -12,6 +12,7 @@ PROGRAMS = {
     "rows_off_the_line": lambda x: x[..., 1:] * x[0, 0, 1:],
     "pieces": lambda x: torch.cat([x[..., 100:] * 2, x[..., :100]], -1),
     "pieces_along_other_axes": lambda x: torch.stack([x, x.mT]),
+    "long_pieces": lambda x: torch.cat([x.flatten(1)[:, 3:].relu(), x.flatten(1)[:, 7:1500] + 1], 1),
     "padded": lambda x: F.pad(x, (1, 2, 3, 0)),
     "transposed_sum": lambda x: (x + x.flip(0)).mT.contiguous(),
     "transposed_off_the_line": lambda x: x[:, 1:, 3:].mT.contiguous(),
@@ -47,6 +48,27 @@ def test_formulas_stream_rows_that_start_inside_cache_lines(dtype, vector_bytes)
     x = randn((17 << 20) // (1001 * dtype.itemsize), 1001).to(dtype)
     report = check(lambda x, y: x * y, x, x[0].clone(), exact=True, options={"vector_bytes": vector_bytes})
     assert "stream" in report.kernels[0].listing
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("width", [601, 5000])
+def test_long_pieces_are_streamed_without_a_copy(width, dtype, vector_bytes):
+    def program(x, y):
+        return torch.cat([x * 2, x[:, :3], y], 1)
+
+    x, y = randn(2, (9 << 20) // (width * dtype.itemsize), width).to(dtype).unbind()
+    (kernel,) = check(program, x.clone(), y.clone(), exact=True, options={"vector_bytes": vector_bytes}).kernels
+    assert kernel.listing.count("streams if") == 2
+    assert "scratch" not in kernel.listing
+
+
+@pytest.mark.parametrize("width", [7, 50, 197])
+def test_short_rows_off_the_line_are_streamed_by_a_copy(width):
+    x = randn((25 << 20) // (4 * width), width)
+    (kernel,) = check(lambda x, y: x * y, x, x[0].clone(), exact=True).kernels
+    assert "scratch" in kernel.listing
+    assert "prefetch" in kernel.listing
 
 
 def test_two_streamed_results_whose_rows_start_at_different_places_in_their_lines():
