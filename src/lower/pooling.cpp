@@ -10,6 +10,9 @@ namespace {
 
 /// Up to this, the position of a maximum is found by comparing in turn, which takes code for each element.
 constexpr int64_t indexed_window_limit = 16;
+/// Up to this many rows of at least this length are combined in straight-line code.
+constexpr int64_t picked_rows_limit = 4;
+constexpr int64_t shortest_picked_row = 48;
 
 /// Windows of any lengths along one axis. Both tensors have a row for each window.
 struct Windows {
@@ -167,18 +170,29 @@ Outputs maxima_and_positions(Call& call, const Tensor& x, const std::vector<Slid
   return {best, place};
 }
 
-/// With channels last, sliding along the rows first reads the image in order.
-std::vector<Slide> in_cheapest_order(std::vector<Slide> slides, const Tensor& x) {
-  if (is_for_cpu(x) && x.rank() == length(slides) + 2 && x.seems_innermost(1)) std::ranges::reverse(slides);
-  return slides;
+/// Reduces one axis at a time.
+Tensor pool(Tensor x, std::vector<Slide> slides, Op op) {
+  const bool has_channels_last = is_for_cpu(x) && x.rank() == length(slides) + 2 && x.seems_innermost(1);
+  const int64_t row = x.shape().back().hint() * (has_channels_last ? x.size(1).hint() : 1);
+  const bool has_long_rows =
+      is_for_cpu(x) && row >= shortest_picked_row && (has_channels_last || x.seems_innermost(x.rank() - 1));
+  // Whole rows are picked by their index, which spares a padded copy of the image.
+  while (has_long_rows && slides.size() > 1 && slides[0].padding > 0 && slides[0].width <= picked_rows_limit) {
+    const int inner = slides[0].axis + 1;
+    x = slides[0].windows(x).of(x, identity(op, x.dtype())).reduce(op, {inner}).squeeze({inner});
+    slides.erase(slides.begin());
+  }
+  // With channels last, sliding along the rows first reads the image in order.
+  if (has_channels_last) std::ranges::reverse(slides);
+  for (const Slide& slide : slides) x = slide.reduce(x, op);
+  return x;
 }
 
 Outputs max_pool(Call& call, int dimensions) {
   const std::vector<Slide> slides = slides_of(call, dimensions, call.result(call.wants(0) ? 0 : 1).shape);
-  Tensor x = call.widened();
+  const Tensor x = call.widened();
   if (call.wants(1)) return maxima_and_positions(call, x, slides);
-  for (const Slide& slide : in_cheapest_order(slides, x)) x = slide.reduce(x, Op::max);
-  return {x};
+  return {pool(x, slides, Op::max)};
 }
 
 /// Sends each element of `values` to the position in its plane of the result that `indices` names.
@@ -222,9 +236,7 @@ Tensor divisor_of(Call& call, const std::vector<Slide>& slides) {
 Tensor average_pool(Call& call, int dimensions) {
   const std::vector<Slide> slides = slides_of(call, dimensions, call.shape());
   const Tensor divisor = divisor_of(call, slides);
-  Tensor total = call.input();
-  for (const Slide& slide : slides) total = slide.reduce(total, Op::add);
-  return total / divisor;
+  return pool(call.input(), slides, Op::add) / divisor;
 }
 
 Tensor average_pool_backward(Call& call, int dimensions) {

@@ -8,7 +8,7 @@ import axfuse
 import pytest
 import torch
 import torch.nn.functional as F
-from support import check
+from support import check, whole
 from torch import randint, randn
 
 
@@ -200,6 +200,24 @@ def test_a_cheap_value_that_two_stencils_share_is_not_stored():
 def test_a_fixed_shift_is_not_stored():
     (kernel,) = check(lambda x: x >> 4, torch.randint(256, (100_000,), dtype=torch.uint8), exact=True).kernels
     assert kernel.listing.count("store") == 1
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
+def test_pooling_of_long_rows(layout, dynamic):
+    def program(x):
+        maxima = F.max_pool2d(x, 3, 2, 1), F.max_pool2d(x, (4, 2), (3, 1), (2, 1), (2, 1), ceil_mode=True)
+        return maxima, F.avg_pool2d(x, 4, 3, 2, ceil_mode=True), F.avg_pool2d(x, 3, 1, 1, count_include_pad=False)
+
+    x = whole(2, 5, 14, 53) - 100
+    x[0, 0, -1], x[1, 1, 0] = torch.nan, torch.inf
+    check(program, x.contiguous(memory_format=layout), dynamic=dynamic)
+
+
+@pytest.mark.cpu_only
+def test_pooling_makes_no_padded_copy_of_an_image_with_channels_last():
+    x = randn(2, 32, 112, 112).contiguous(memory_format=torch.channels_last)
+    assert len(check(lambda x: F.max_pool2d(x, 3, 2, 1), x, exact=True).kernels) == 1
 
 
 def test_pooling_with_channels_last():
