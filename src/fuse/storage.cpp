@@ -102,9 +102,10 @@ class StoragePlanner {
     double arithmetic = 0;
     double bytes_read = 0;
     int depth = 0;
-    bool is_literal = false;  ///< the target works it out while it compiles
+    bool is_uniform = false;  ///< a literal or a spread scalar, which no loop computes again
 
     [[nodiscard]] double cost(DType dtype) const { return arithmetic + reading_cost * bytes_read / byte_size(dtype); }
+    [[nodiscard]] double instructions(DType dtype) const { return arithmetic + bytes_read / byte_size(dtype); }
   };
 
   [[nodiscard]] NodeId home(NodeId id) const { return places_[id].home == id ? id : home(places_[id].home); }
@@ -182,9 +183,12 @@ class StoragePlanner {
         own.bytes_read += share * (read ? byte_size(type) : costs[operand].bytes_read);
         own.depth = std::max(own.depth, places_[operand].stored ? 0 : costs[operand].depth + 1);
       }
-      const auto is_literal = [&](NodeId operand) { return costs[operand].is_literal && !places_[operand].stored; };
-      own.is_literal = node.is<Constant, Map, View, Reshape>() && std::ranges::all_of(node.operands, is_literal);
-      if (own.is_literal && !costs_.accelerator) own.arithmetic = own.bytes_read = 0;
+      const auto is_uniform = [&](NodeId operand) {
+        const bool is_spread = product(graph_[operand].shape) == 1 && product(node.shape) != 1;
+        return is_spread || (costs[operand].is_uniform && !places_[operand].stored);
+      };
+      own.is_uniform = node.is<Constant, Map, View, Reshape>() && std::ranges::all_of(node.operands, is_uniform);
+      if (own.is_uniform && !costs_.accelerator) own.arithmetic = own.bytes_read = 0;
       if (own.depth > depth_limit && node.is<Map, Gather>()) places_[id].stored = true;
     }
     return costs;
@@ -228,7 +232,7 @@ class StoragePlanner {
         for (const auto& [use, count] : uses_[id]) evaluations += count;
         const double repeats = evaluations / std::max(estimate(node.shape), 1.0) - 1;
         const double cost = costs[id].cost(node.dtype);
-        const double copied_code = (length(uses_[id]) - 1) * std::max(cost, 2.0);
+        const double copied_code = (length(uses_[id]) - 1) * std::max(costs[id].instructions(node.dtype), 2.0);
         const double storing = std::max(
             {costs_.storing, would_go_through_memory(id) ? memory_cost : 0, is_read_in_pieces(id) ? free_cost : 0});
         places_[id].stored = (repeats * (cost - cost_of_reading_back(id)) > storing &&
