@@ -44,9 +44,9 @@ struct Call {
 };
 
 void enter(Argument argument, TileSymbols symbols, NestArguments& table) {
+  require(symbols.is_linear(argument.value), "arguments are linear in the tile variables");
   for (const int variable : symbols.variables_in(argument.value)) {
     const Size step = argument.value.coefficient_of(symbols(variable));
-    require(symbols.variables_in(step).empty(), "arguments are linear in the tile variables");
     argument.value = argument.value - step * symbols(variable);
     table.by_variable.at(variable).arguments.push_back(length(table.buffers));
     table.by_variable[variable].steps.add(step);

@@ -8,8 +8,8 @@
 namespace axfuse {
 namespace {
 
-/// A smaller buffer is probably in a near cache already.
-constexpr double distant_bytes = 2 << 20;
+/// A buffer below this share of the last cache is probably in a nearer one already.
+constexpr double distant_share = 1.0 / 16;
 /// Each prefetch takes a register and a load slot.
 constexpr int prefetch_limit = 4;
 constexpr int own_prefetch_limit = 12;
@@ -49,6 +49,18 @@ bool is_hard_to_follow(const Nest& nest, bool pauses) {
   });
 }
 
+/// An access as it is away from the borders, where forcing a position into range changes nothing.
+Instr unbounded(const Nest& nest, Instr access) {
+  Index free{access.indices[0].offset};
+  for (const auto& [ref, step] : access.indices[0].terms) {
+    const Instr& term = nest.code[ref];
+    const bool is_position = term.kind == Instr::Kind::bound && nest.code[term.operands[0]].kind == Instr::Kind::index;
+    free = free + (is_position ? nest.code[term.operands[0]].indices[0] : Index::of(ref)) * step;
+  }
+  access.indices = {free};
+  return access;
+}
+
 /// How many elements ahead a nest should prefetch an access of its own, or 0. `waits` if its loads come too late.
 Size own_lead(const Nest& nest, const Instr& instr, bool waits, const NextTile& next_tile) {
   const Index& index = instr.indices[0];
@@ -67,6 +79,19 @@ Size own_lead(const Nest& nest, const Instr& instr, bool waits, const NextTile& 
   return step == row || row > 4 * lead ? lead : (lead + row - 1) / row * step;
 }
 
+/// Whether a load reads one run of memory, small enough to wait in the cache, but across its rows.
+bool transposes_a_run(const Nest& nest, const Instr& instr) {
+  std::vector<Index::Term> terms = moving(instr.indices[0].terms, nest);
+  if (instr.is_store() || terms == iteration_number(nest)) return false;
+  std::ranges::sort(terms, {}, [](const Index::Term& term) { return term.coefficient.hint(); });
+  int64_t run = 1;
+  for (const auto& [ref, step] : terms) {
+    if (ref >= length(nest.axes) || step.hint() != run) return false;
+    run *= nest.axes[ref].extent.hint();
+  }
+  return run == product(extents_of(nest)).hint() && run * byte_size(instr.dtype) <= prefetched_tile_bytes;
+}
+
 Instr prefetch_of(const Instr& access, Index ahead) {
   return {.kind = Instr::Kind::prefetch, .dtype = access.dtype, .indices = {std::move(ahead)}, .buffer = access.buffer};
 }
@@ -76,18 +101,19 @@ bool bypasses_cache(const Nest& nest, const Instr& instr) {
          (rows_start_lines(nest, instr) || store_to_align(nest, length(nest.axes) - 1) >= 0);
 }
 
-bool is_distant(const Nest& nest, const Instr& instr, const std::vector<Buffer>& buffers) {
+bool is_distant(const Nest& nest, const Instr& instr, const Loops& loops) {
   return instr.touches_memory() && !instr.cached && !bypasses_cache(nest, instr) &&
-         estimate(buffers[instr.buffer].shape) * byte_size(instr.dtype) >= distant_bytes;
+         estimate(loops.buffers[instr.buffer].shape) * byte_size(instr.dtype) >=
+             distant_share * static_cast<double>(loops.costs.cache_bytes);
 }
 
 /// Nests that each map a short piece of long rows, as in a table of features, leave the processor no stream to follow.
 /// Each requests its piece of the next tile's input, and the result's lines that a later nest will write.
-void prefetch_pieces_of_rows(Nest& nest, const std::vector<Buffer>& buffers) {
+void prefetch_pieces_of_rows(Nest& nest, const Loops& loops) {
   if (nest.axes.size() != 2 || nest.axes[0].role != Role::parallel || nest.axes[1].role != Role::parallel) return;
   const int64_t width = nest.axes[1].extent.hint();
   const auto is_piece = [&](const Instr& instr) {
-    return is_distant(nest, instr, buffers) && instr.indices[0].terms.size() == 2 &&
+    return is_distant(nest, instr, loops) && instr.indices[0].terms.size() == 2 &&
            instr.indices[0].coefficient(1) == 1 && width * byte_size(instr.dtype) <= piece_bytes &&
            instr.indices[0].coefficient(0).hint() >= 4 * width;
   };
@@ -101,10 +127,10 @@ void prefetch_pieces_of_rows(Nest& nest, const std::vector<Buffer>& buffers) {
 
 }  // namespace
 
-void prefetch_ahead(std::vector<TileNest>& nests, const std::vector<Buffer>& buffers, const NextTile& next_tile) {
+void prefetch_ahead(std::vector<TileNest>& nests, const Loops& loops, const NextTile& next_tile) {
   const bool has_many = length(nests) >= many_nests;
   if (has_many) {
-    for (TileNest& tile : nests) prefetch_pieces_of_rows(tile.nest, buffers);
+    for (TileNest& tile : nests) prefetch_pieces_of_rows(tile.nest, loops);
   }
   const auto effort = [](const TileNest& tile) {
     return tile.nest.cost() * static_cast<double>(product(extents_of(tile.nest)).hint());
@@ -128,7 +154,7 @@ void prefetch_ahead(std::vector<TileNest>& nests, const std::vector<Buffer>& buf
         (tile == busiest && nest.cost() >= long_formula) || (is_plain && is_hard_to_follow(nest, pauses));
     std::vector<Instr> own;
     for (const Instr& instr : nest.code) {
-      if (!is_distant(nest, instr, buffers) || instr.kind == Instr::Kind::prefetch || contains(seen, instr.buffer))
+      if (!is_distant(nest, instr, loops) || instr.kind == Instr::Kind::prefetch || contains(seen, instr.buffer))
         continue;
       const Index& index = instr.indices[0];
       if (tile != busiest) {
@@ -140,10 +166,15 @@ void prefetch_ahead(std::vector<TileNest>& nests, const std::vector<Buffer>& buf
               prefetch_of(instr, {index.offset + (tile < busiest ? iterations : 0), iteration_number(busiest->nest)}));
           continue;
         }
-        if (!waits) continue;
       }
-      if (const Size lead = own_lead(nest, instr, waits, next_tile); lead != 0)
-        own.push_back(prefetch_of(instr, index + Index{lead}));
+      if (is_plain && transposes_a_run(nest, instr)) {
+        own.push_back(prefetch_of(instr, {index.offset + next_tile(index.offset), iteration_number(nest)}));
+        continue;
+      }
+      if (tile != busiest && !waits) continue;
+      const Instr usual = unbounded(nest, instr);
+      if (const Size lead = own_lead(nest, usual, waits, next_tile); lead != 0)
+        own.push_back(prefetch_of(instr, usual.indices[0] + Index{lead}));
     }
     if (tile == busiest) {
       for (const Instr& instr : nest.code) seen.push_back(instr.buffer);

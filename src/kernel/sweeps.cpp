@@ -45,8 +45,7 @@ class SweepBuilder {
       for (Nest& nest : fill_vectors(tile_nest(member), count_bundles))
         draft_.nests.push_back({std::move(nest), guards_of(member.nest)});
     }
-    if (!cuts_.empty())
-      prefetch_ahead(draft_.nests, loops_.buffers, [&](const Size& offset) { return growth_to_next_tile(offset); });
+    if (!cuts_.empty()) add_prefetches();
     drafts_.push_back(std::move(draft_));
     return std::move(drafts_);
   }
@@ -80,11 +79,20 @@ class SweepBuilder {
 
   [[nodiscard]] Size origin(int cut) const { return symbols_(tile_variable::origin(cut)); }
 
-  /// The runtime counts through the reduced cuts first, and the last of them fastest.
-  [[nodiscard]] Size growth_to_next_tile(const Size& offset) const {
+  void add_prefetches() {
+    // The runtime counts through the reduced cuts first, and the last of them fastest.
     const int cut =
         std::ranges::max(count_to(length(cuts_)), {}, [&](int k) { return std::pair(cuts_[k].axis.reduced, k); });
-    return offset.coefficient_of(origin(cut)) * cuts_[cut].axis.tile;
+    prefetch_ahead(draft_.nests, loops_,
+                   [&](const Size& offset) { return offset.coefficient_of(origin(cut)) * cuts_[cut].axis.tile; });
+    // A count of iterations may multiply two extents that vary.
+    const auto is_unaddressable = [&](const Instr& instr) {
+      const auto is_linear = [&](const Size& size) { return symbols_.is_linear(size); };
+      return instr.kind == Instr::Kind::prefetch &&
+             !(is_linear(instr.indices[0].offset) &&
+               std::ranges::all_of(instr.indices[0].terms, is_linear, &Index::Term::coefficient));
+    };
+    for (TileNest& tile : draft_.nests) std::erase_if(tile.nest.code, is_unaddressable);
   }
 
   /// Gives each scratch buffer a slot, and reuses the slots of buffers whose last reader has run.
@@ -261,6 +269,11 @@ std::vector<int> TileSymbols::variables_in(const Size& size) const {
   std::erase_if(symbols, [&](int symbol) { return symbol < first; });
   for (int& symbol : symbols) symbol -= first;
   return symbols;
+}
+
+bool TileSymbols::is_linear(const Size& size) const {
+  return std::ranges::all_of(
+      variables_in(size), [&](int variable) { return variables_in(size.coefficient_of((*this)(variable))).empty(); });
 }
 
 std::vector<SweepDraft> draft_sweeps(const Group& group, const std::vector<BufferId>& scratch, TileSymbols symbols,

@@ -12,6 +12,8 @@ struct TileSymbols {
   [[nodiscard]] Size operator()(int variable, int64_t hint = 0) const { return Size::symbol(first + variable, hint); }
   /// The tile variables that `size` depends on.
   [[nodiscard]] std::vector<int> variables_in(const Size& size) const;
+  /// Whether the runtime can pass it as an argument.
+  [[nodiscard]] bool is_linear(const Size& size) const;
 };
 
 /// A nest as one tile runs it. Its loops are in memory order, its accesses are flat, and its sizes may depend on the

@@ -57,7 +57,8 @@ void emit_planned_prefetch(CodeBuilder& code, const Nest& nest, const LoopPlan& 
   // Vectors across rows then cover those rows a vector at a time, instead of the first row many times.
   const int64_t row = lanes > 1 ? instr.indices[0].coefficient(plan.vector_axis).hint() : 0;
   for (const auto& [axis, step] : instr.indices[0].terms) {
-    if (step.hint() < row) body.set_value(axis, code.CreateMul(body.value(axis), code.getInt64(lanes)));
+    if (step.hint() > 0 && step.hint() < row)
+      body.set_value(axis, code.CreateMul(body.value(axis), code.getInt64(lanes)));
   }
   emit_prefetch(code, body.address(prefetch).first, int64_t{lanes} * byte_size(instr.dtype));
 }
