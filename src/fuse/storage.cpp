@@ -3,6 +3,7 @@
 #include <map>
 
 #include "ir/support.h"
+#include "ir/tensor.h"
 
 namespace axfuse {
 namespace {
@@ -14,6 +15,7 @@ constexpr double memory_cost = 48;  ///< of storing a value that would leave the
 constexpr double free_cost = 24;    ///< hidden behind the wait for memory
 constexpr double cached_bytes = 2 << 20;
 constexpr double long_row = 32;
+constexpr double wide_tile = 256;  ///< columns that a tile of a column reduction should have
 constexpr double copied_code_limit = 256;
 constexpr int depth_limit = 96;  ///< bounds the recursion that builds a loop body
 
@@ -79,6 +81,7 @@ class StoragePlanner {
       if (node.is<Materialize>()) adopt_through_view(id);
       if (is_update(node)) isolate_from_base(node);
       if (node.is<Contract>()) store_factors(node);
+      if (node.is<Scan>() && !costs_.accelerator) store_narrowed(id);
       // A concatenation that is only a piece of another is written straight into that one.
       if (node.is<Concat>() && users_[id].size() == 1 && graph_[users_[id][0]].is<Concat>()) places_[id].stored = false;
     }
@@ -136,6 +139,18 @@ class StoragePlanner {
       places_[value].home = materialize;
       places_[materialize].source.emplace(value, std::move(*own));
     }
+  }
+
+  /// A running total that is only wanted in a narrower type is stored in that.
+  void store_narrowed(NodeId scan) {
+    if (users_[scan].size() != 1) return;
+    const NodeId user = users_[scan][0];
+    const auto* map = graph_[user].as<Map>();
+    if (map == nullptr || map->op != Op::cast || graph_[scan].dtype != DType::float64 ||
+        graph_[user].dtype != DType::float32)
+      return;
+    places_[user].stored = true;
+    places_[scan].home = user;
   }
 
   /// A product reads each element many times, and its registers are full.
@@ -208,6 +223,24 @@ class StoragePlanner {
     });
   }
 
+  /// Whether a value is reduced over so much that its other users, which may need the result, get a kernel of their
+  /// own.
+  [[nodiscard]] bool outlives_a_reduction(NodeId id) const {
+    const Node& node = graph_[id];
+    return std::ranges::any_of(uses_[id], [&](const auto& entry) {
+      const Node& reader = graph_[entry.first.first];
+      const auto* reduce = reader.as<Reduce>();
+      if (reduce == nullptr || graph_[reader.operands[0]].shape != node.shape) return false;
+      double tile_bytes = byte_size(node.dtype);
+      for (int axis = 0; axis < length(node.shape); ++axis) {
+        const double extent = estimate(node.shape[axis]);
+        const double kept = seems_innermost(graph_, id, axis) ? std::min(extent, wide_tile) : 1;
+        tile_bytes *= contains(reduce->axes, axis) ? extent : kept;
+      }
+      return tile_bytes >= cached_bytes;
+    });
+  }
+
   /// Whether a large value is cut into the pieces of a concatenation, as in a stencil. They seldom share its kernel.
   [[nodiscard]] bool is_read_in_pieces(NodeId id) const {
     const Node& node = graph_[id];
@@ -233,8 +266,11 @@ class StoragePlanner {
         const double repeats = evaluations / std::max(estimate(node.shape), 1.0) - 1;
         const double cost = costs[id].cost(node.dtype);
         const double copied_code = (length(uses_[id]) - 1) * std::max(costs[id].instructions(node.dtype), 2.0);
-        const double storing = std::max(
-            {costs_.storing, would_go_through_memory(id) ? memory_cost : 0, is_read_in_pieces(id) ? free_cost : 0});
+        // Writing it and reading it back moves as much as two of its sources.
+        const bool reads_little = !costs_.accelerator && costs[id].bytes_read < 2.5 * byte_size(node.dtype);
+        const bool leaves_cache = would_go_through_memory(id) || (reads_little && outlives_a_reduction(id));
+        const double storing =
+            std::max({costs_.storing, leaves_cache ? memory_cost : 0, is_read_in_pieces(id) ? free_cost : 0});
         places_[id].stored = (repeats * (cost - cost_of_reading_back(id)) > storing &&
                               evaluations * std::max(cost - free_cost, 0.0) >= costs_.extra_kernel) ||
                              copied_code > copied_code_limit;

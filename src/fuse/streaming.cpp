@@ -3,8 +3,8 @@
 #include <map>
 #include <set>
 
+#include "fuse/grain.h"
 #include "fuse/nest_builder.h"
-
 #include "ir/launch.h"
 #include "ir/support.h"
 
@@ -18,6 +18,8 @@ constexpr double busy_cost_per_byte = 4.75;
 /// The traffic at which streaming then starts, as a share of the cache.
 constexpr double covered_share = 0.75;
 constexpr double busy_copy_share = 1.5;
+/// A copy of its own must find a tile's result in the cache.
+constexpr double staged_tile_bytes = 512 * 1024;
 constexpr int64_t long_row_bytes = 1024;
 /// Code this short is cheap to repeat for the ends of a row, in case it starts within a line.
 constexpr size_t short_formula = 8;
@@ -178,14 +180,16 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
       is_streamed |= member.nest.code.back().buffer == id && member.nest.code.back().write == Write::stream;
       has_ragged_rows |= splits_lines(member, dtype);
       accesses += static_cast<int>(own);
-      copy_merges &= accesses == 1 && !spoils_streaming(member, dtype, loops.costs);
+      copy_merges &= accesses == 1 && !member.nest.has(Role::scanned) && !spoils_streaming(member, dtype, loops.costs);
       is_aligned &= !transposes(member) || block_rows_start_lines(member, id, loops);
     }
     const bool is_light = effort <= busy_cost_per_byte * traffic && !has_ragged_rows;
     const double share = is_light ? 1 : (copy_merges ? covered_share : busy_copy_share);
     const double threshold = share * static_cast<double>(loops.costs.cache_bytes);
     if (traffic < threshold || !is_aligned || is_streamed) continue;
-    if (estimate(loops.buffers[id].shape) * byte_size(dtype) < worthwhile_share * traffic) continue;
+    const double bytes = estimate(loops.buffers[id].shape) * byte_size(dtype);
+    if (bytes < worthwhile_share * traffic) continue;
+    if (!copy_merges && bytes > staged_tile_bytes * grain_of(group.shared, group.streams(), 1).tiles) continue;
     stream_result(group, write, reaches(threshold / traffic, loops.buffers[id]), loops);
   }
 }

@@ -65,16 +65,18 @@ bool Tensor::is_contiguous_along(int axis) const {
          });
 }
 
-bool Tensor::seems_innermost(int axis) const {
+bool Tensor::seems_innermost(int axis) const { return axfuse::seems_innermost(*site_.graph, id_, axis); }
+
+bool seems_innermost(const Graph& graph, NodeId id, int axis) {
   constexpr int steps_back = 64;
-  const Node* source = &node();
+  const Node* source = &graph[id];
   for (int step = 0; step < steps_back && source->is<Map, View>(); ++step) {
     if (const auto* view = source->as<View>()) {
       const int followed = axis;
       axis = position_of(transformed(view->source, [&](const Affine& at) { return at.steps[followed]; }), 1);
       if (axis == length(view->source)) return false;
     }
-    source = &(*site_.graph)[source->operands[0]];
+    source = &graph[source->operands[0]];
   }
   const HostValue* held = source->host_value();
   return held != nullptr ? held->strides[axis] == 1 : axis == length(source->shape) - 1;

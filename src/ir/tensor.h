@@ -66,6 +66,8 @@ class Tensor {
   NodeId id_;
 };
 
+[[nodiscard]] bool seems_innermost(const Graph& graph, NodeId id, int axis);
+
 [[nodiscard]] Tensor constant(Site site, Literal value, DType dtype, Shape shape = {});
 [[nodiscard]] Tensor iota(Site site, Affine value, Shape shape);
 /// A 0-d tensor that holds `size`.

@@ -19,7 +19,7 @@ constexpr int64_t work_per_nest = 512;
 /// Rows combined in registers before a partial result is touched. Half as many leave room for scratch values.
 constexpr int64_t shortest_reduced_tile = 8;
 /// A running total is fastest with vectors across its rows.
-constexpr int64_t shortest_scanned_tile = 8;
+constexpr int64_t shortest_scanned_tile = 16;
 /// A scatter's destination rows stay in the second-level cache.
 constexpr double routed_tile_bytes = 256 * 1024;
 

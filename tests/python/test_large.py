@@ -71,6 +71,23 @@ def test_short_rows_off_the_line_are_streamed_by_a_copy(width):
     assert "prefetch" in kernel.listing
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize(("shape", "axis"), [((9001, 20), 0), ((3001, 200), 0), ((1003, 777), 1), ((7, 300, 65), 1)])
+def test_running_sums_are_stored_in_their_own_type(shape, axis, dynamic):
+    (kernel,) = check(lambda x: x.cumsum(axis), whole(*shape), exact=True, dynamic=dynamic).kernels
+    assert "store.float64" not in kernel.listing
+
+
+def test_a_running_sum_that_is_updated_or_written_back():
+    def program(x, y):
+        total = x.cumsum(0)
+        total[3:9] = 0
+        y.copy_(y.cumsum(1))
+        return total, x.double().cumsum(1).float() + y
+
+    check(program, whole(300, 200), whole(300, 200), exact=True)
+
+
 def test_two_streamed_results_whose_rows_start_at_different_places_in_their_lines():
     check(lambda x: (y := x * 2, y.transpose(0, 1).contiguous()), randn(16, 256, 1001), exact=True)
 

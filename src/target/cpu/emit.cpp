@@ -8,6 +8,7 @@
 
 #include "ir/launch.h"
 #include "ir/support.h"
+#include "target/cpu/arithmetic.h"
 #include "target/cpu/columns.h"
 #include "target/cpu/prefetch.h"
 #include "target/cpu/product.h"
@@ -127,6 +128,7 @@ class LoopEmitter {
                                 lanes_are_reduced() ? body_.lanes() : Lanes::all(body_.lanes().count));
     }
     if (instr.reduces()) return;
+    if (instr.write == Write::scan) value = emit_cast(code_, value, nest_.code[instr.operands[0]].dtype, instr.dtype);
     if (is_staged) {
       staged->second = code_.spread(value, plan_.lanes);
       return;

@@ -14,6 +14,7 @@ namespace axfuse::cpu {
 namespace {
 
 constexpr int smallest_batch = 4;
+constexpr int fewest_lanes = 4;
 constexpr int long_chain = 36;
 
 class Planner {
@@ -166,6 +167,8 @@ class Planner {
     const bool regular = std::ranges::all_of(count_to(length(nest_.code)), is_regular);
     const Size& extent = nest_.axes[plan.vector_axis].extent;
     plan.tail_lanes = regular ? plan.lanes : 1;
+    // What fills no whole vector would then run lane by lane.
+    while (!regular && !extent.is_static() && plan.lanes > fewest_lanes && plan.lanes > extent.hint()) plan.lanes /= 2;
     if (plan.blocked_axis >= 0) return;
     if (regular) {
       // Independent vectors overlap the latency of a total or of a long formula, as far as registers allow.
