@@ -23,8 +23,8 @@ class Version:
 
 
 def likely_versions(graph: Graph) -> list[Version]:
-    """Each assumes more than the one before: the last axes of the float matrices, then also the integers that shape
-    tensors without being the size of an input."""
+    """Each assumes more than the one before: the widths of the float matrices, then also their last axes and the
+    integers that shape tensors without being the size of an input."""
     inputs = [node.meta.get("val") for node in graph.find_nodes(op="placeholder")]
     integers = {
         symbol: (position, number)
@@ -36,19 +36,25 @@ def likely_versions(graph: Graph) -> list[Version]:
     if not traced:
         return []
     given = _tensors(inputs)
-    widths = _symbols(t.shape[-1] for t in given if t.dim() > 1 and t.is_floating_point())
+    matrices = [t for t in given if t.dim() > 1 and t.is_floating_point()]
+    widths = _symbols(t.shape[1 if _has_channels_last(t) else -1] for t in matrices)
     shaping = _symbols(size for t in _tensors(node.meta.get("val") for node in graph.nodes) for size in t.shape)
     settings = shaping - _symbols(size for t in given for size in t.shape)
     _, any_size = next(iter(integers.values()))
     guards = [tracing.in_final_symbols(any_size, g) for g in tracing.guards_of(any_size) if isinstance(g, sympy.Eq)]
     equations = _zeros([guard for guard in guards if guard.free_symbols <= traced.keys()])
     versions = [Version({}, {})]
-    for fixed in (widths, widths | settings):
+    for fixed in (widths, widths | _symbols(t.shape[-1] for t in matrices) | settings):
         values = {symbol: value for symbol, value in traced.items() if symbol in fixed}
         implied = _with_consequences({symbol: sympy.Integer(value) for symbol, value in values.items()}, equations)
         if values and implied != versions[-1].substitutions:
             versions.append(Version({integers[symbol][0]: value for symbol, value in values.items()}, implied))
     return versions[1:]
+
+
+def _has_channels_last(image: torch.Tensor) -> bool:
+    # Comparing a symbolic stride would add a guard.
+    return image.dim() > 3 and image.layout == torch.strided and str(image.stride(1)) == "1"
 
 
 def _tensors(values: Iterable[object]) -> list[torch.Tensor]:

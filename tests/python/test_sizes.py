@@ -51,6 +51,18 @@ def test_likely_versions_learn_from_the_guards(monkeypatch):
     assert [value.as_coeff_Mul()[0] for value in found[0].substitutions.values() if not value.is_Integer] == [3]
 
 
+def test_the_width_of_an_image_with_channels_last_is_its_channels(monkeypatch):
+    def program(x):
+        return x.amax(1), F.max_pool2d(x, 2), F.avg_pool2d(x, 3, 2, 1)
+
+    found = []
+    monkeypatch.setattr(_graph, "likely_versions", lambda graph: found.extend(likely_versions(graph)) or found)
+    compiled = torch.compile(program, backend="axfuse", dynamic=True, fullgraph=True)
+    for shape in [(2, 12, 9, 11), (3, 12, 8, 11), (3, 12, 9, 14), (3, 5, 10, 7)]:
+        assert_same_run(compiled, program, (randn(shape).contiguous(memory_format=torch.channels_last),))
+    assert [sorted(version.integers.values()) for version in found] == [[12], [11, 12]]
+
+
 @pytest.mark.parametrize("shape", [(6, 10), (14, 302)])
 def test_compound_sizes(shape):
     def program(x):
