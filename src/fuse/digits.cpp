@@ -70,6 +70,21 @@ std::optional<Index> linear_digit(const Nest& nest, const Index& position, const
   return wrapped ? std::optional(wrapped->second) : std::nullopt;
 }
 
+Index away_from_borders(const Nest& nest, const Index& index) {
+  Index free{index.offset};
+  for (const auto& [ref, step] : index.terms) {
+    const Instr& term = nest.code[ref];
+    Index position = Index::of(ref);
+    if (term.kind == Instr::Kind::bound && nest.code[term.operands[0]].kind == Instr::Kind::index) {
+      position = nest.code[term.operands[0]].indices[0];
+      const Size extent = nest.extent_of(ref);
+      if (term.wraps && 2 * position.offset.hint() < -extent.hint()) position.offset += extent;
+    }
+    free = free + position * step;
+  }
+  return free;
+}
+
 Index flat_index(const Nest& nest, const std::vector<Index>& indices, const Shape& strides) {
   Index flat = dot(indices, strides);
   for (int k = 0; k < length(flat.terms); ++k) {

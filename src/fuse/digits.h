@@ -19,6 +19,10 @@ struct Range {
 [[nodiscard]] std::optional<Index> linear_digit(const Nest& nest, const Index& position, const Size& divisor,
                                                 const std::optional<Size>& modulus);
 
+/// What an index is in most iterations, where it forces positions of the loops into range. For costs and prefetches
+/// only.
+[[nodiscard]] Index away_from_borders(const Nest& nest, const Index& index);
+
 /// The element offset of an access. Digits that the strides put together again are replaced by their position.
 [[nodiscard]] Index flat_index(const Nest& nest, const std::vector<Index>& indices, const Shape& strides);
 

@@ -32,7 +32,8 @@ std::vector<Stream> streams_of(const Nest& nest, const std::vector<Buffer>& buff
     if (nest.is_product() && !instr.is_store())
       stream.factor = &instr == nest.panel_load() ? Stream::Factor::panels : Stream::Factor::rows;
     AxisSet moving;
-    for (const auto& [ref, coefficient] : flat_index(nest, instr.indices, buffer.strides).terms) {
+    const Index flat = flat_index(nest, instr.indices, buffer.strides);
+    for (const auto& [ref, coefficient] : (instr.is_store() ? flat : away_from_borders(nest, flat)).terms) {
       moving |= varies[ref];
       if (ref < length(nest.axes)) stream.strides.emplace_back(nest.axes[ref].id, std::abs(coefficient.hint()));
     }

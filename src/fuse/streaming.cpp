@@ -183,7 +183,7 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
       copy_merges &= accesses == 1 && !member.nest.has(Role::scanned) && !spoils_streaming(member, dtype, loops.costs);
       is_aligned &= !transposes(member) || block_rows_start_lines(member, id, loops);
     }
-    const bool is_light = effort <= busy_cost_per_byte * traffic && !has_ragged_rows;
+    const bool is_light = effort <= busy_cost_per_byte * traffic && !(has_ragged_rows && accesses == 1);
     const double share = is_light ? 1 : (copy_merges ? covered_share : busy_copy_share);
     const double threshold = share * static_cast<double>(loops.costs.cache_bytes);
     if (traffic < threshold || !is_aligned || is_streamed) continue;

@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "fuse/digits.h"
 #include "fuse/streaming.h"
 #include "ir/support.h"
 
@@ -47,18 +48,6 @@ bool is_hard_to_follow(const Nest& nest, bool pauses) {
   return std::ranges::any_of(nest.code, [&](const Instr& instr) {
     return instr.touches_memory() && instr.indices[0].coefficient(inner) == -1;
   });
-}
-
-/// An access as it is away from the borders, where forcing a position into range changes nothing.
-Instr unbounded(const Nest& nest, Instr access) {
-  Index free{access.indices[0].offset};
-  for (const auto& [ref, step] : access.indices[0].terms) {
-    const Instr& term = nest.code[ref];
-    const bool is_position = term.kind == Instr::Kind::bound && nest.code[term.operands[0]].kind == Instr::Kind::index;
-    free = free + (is_position ? nest.code[term.operands[0]].indices[0] : Index::of(ref)) * step;
-  }
-  access.indices = {free};
-  return access;
 }
 
 /// How many elements ahead a nest should prefetch an access of its own, or 0. `waits` if its loads come too late.
@@ -172,7 +161,8 @@ void prefetch_ahead(std::vector<TileNest>& nests, const Loops& loops, const Next
         continue;
       }
       if (tile != busiest && !waits) continue;
-      const Instr usual = unbounded(nest, instr);
+      Instr usual = instr;
+      usual.indices = {away_from_borders(nest, index)};
       if (const Size lead = own_lead(nest, usual, waits, next_tile); lead != 0)
         own.push_back(prefetch_of(instr, usual.indices[0] + Index{lead}));
     }

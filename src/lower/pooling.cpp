@@ -72,10 +72,11 @@ struct Slide {
   int axis;
   int64_t width, stride, padding, dilation;
   Size count;
+  bool rounds_up;  ///< the last window may reach beyond the padding
 
   [[nodiscard]] Tensor padded(const Tensor& x, Literal fill) const {
     const Size after = max((count - 1) * stride + (width - 1) * dilation + 1 - padding - x.size(axis), 0);
-    return with_borders(x, axis, padding, after, fill);
+    return with_borders(x, axis, padding, after.is_static() || rounds_up ? after : padding, fill);
   }
 
   [[nodiscard]] Tensor reduce(const Tensor& x, Op op) const {
@@ -119,7 +120,7 @@ struct Slide {
 };
 
 std::vector<Slide> slides_of(Call& call, int dimensions, const Shape& pooled) {
-  call.ignore({"ceil_mode"});
+  const bool rounds_up = call.flag("ceil_mode");
   for (int k = 1; k <= dimensions; ++k)
     call.expect_at_most(1, pooled[pooled.size() - k], "the input is smaller than the window");
   const auto value = [&](std::string_view name, int k, int64_t otherwise) {
@@ -129,7 +130,8 @@ std::vector<Slide> slides_of(Call& call, int dimensions, const Shape& pooled) {
   return transformed(count_to(dimensions), [&](int k) {
     const int axis = length(pooled) - dimensions + k;
     const int64_t width = value("kernel_size", k, 1);
-    return Slide{axis, width, value("stride", k, width), value("padding", k, 0), value("dilation", k, 1), pooled[axis]};
+    return Slide{axis,         width,    value("stride", k, width), value("padding", k, 0), value("dilation", k, 1),
+                 pooled[axis], rounds_up};
   });
 }
 
