@@ -74,13 +74,8 @@ Index away_from_borders(const Nest& nest, const Index& index) {
   Index free{index.offset};
   for (const auto& [ref, step] : index.terms) {
     const Instr& term = nest.code[ref];
-    Index position = Index::of(ref);
-    if (term.kind == Instr::Kind::bound && nest.code[term.operands[0]].kind == Instr::Kind::index) {
-      position = nest.code[term.operands[0]].indices[0];
-      const Size extent = nest.extent_of(ref);
-      if (term.wraps && 2 * position.offset.hint() < -extent.hint()) position.offset += extent;
-    }
-    free = free + position * step;
+    const bool is_position = term.kind == Instr::Kind::bound && nest.code[term.operands[0]].kind == Instr::Kind::index;
+    free = free + (is_position ? nest.code[term.operands[0]].indices[0] : Index::of(ref)) * step;
   }
   return free;
 }

@@ -19,7 +19,7 @@ struct Range {
 [[nodiscard]] std::optional<Index> linear_digit(const Nest& nest, const Index& position, const Size& divisor,
                                                 const std::optional<Size>& modulus);
 
-/// What an index is in most iterations, where it forces positions of the loops into range. For costs and prefetches
+/// What an index is wherever forcing its loops' positions into range changes nothing. For costs and prefetches
 /// only.
 [[nodiscard]] Index away_from_borders(const Nest& nest, const Index& index);
 

@@ -50,9 +50,20 @@ bool is_hard_to_follow(const Nest& nest, bool pauses) {
   });
 }
 
+/// A position that wraps around may do so in most iterations, so it stays as it is.
+Index usual_index(const Nest& nest, const Index& index) {
+  const auto wraps = [&](const Index::Term& term) { return nest.code[term.ref].wraps; };
+  return std::ranges::any_of(index.terms, wraps) ? index : away_from_borders(nest, index);
+}
+
+/// Reading stops while such a nest runs.
+bool only_streams_out(const TileNest& tile) {
+  const auto reads_memory = [](const Instr& instr) { return instr.kind == Instr::Kind::load && !instr.cached; };
+  return tile.nest.streams != 0 && std::ranges::none_of(tile.nest.code, reads_memory);
+}
+
 /// How many elements ahead a nest should prefetch an access of its own, or 0. `waits` if its loads come too late.
-Size own_lead(const Nest& nest, const Instr& instr, bool waits, const NextTile& next_tile) {
-  const Index& index = instr.indices[0];
+Size own_lead(const Nest& nest, const Instr& instr, const Index& index, bool waits, const NextTile& next_tile) {
   const int inner = length(nest.axes) - 1;
   const auto is_axis = [&](const Index::Term& term) { return term.ref <= inner; };
   if (inner < 0 || index.coefficient(inner) != 1 || !std::ranges::all_of(index.terms, is_axis)) return 0;
@@ -127,12 +138,7 @@ void prefetch_ahead(std::vector<TileNest>& nests, const Loops& loops, const Next
   const auto busiest = std::ranges::max_element(nests, {}, effort);
   const Size iterations = product(extents_of(busiest->nest));
   if (busiest->nest.has(Role::scattered) || busiest->nest.is_product()) return;
-  // Reading stops while a nest of its own streams the tile out.
-  const bool pauses = std::ranges::any_of(nests, [](const TileNest& tile) {
-    return tile.nest.streams != 0 && std::ranges::all_of(tile.nest.code, [](const Instr& instr) {
-             return instr.kind != Instr::Kind::load || instr.cached;
-           });
-  });
+  const bool pauses = std::ranges::any_of(nests, only_streams_out);
 
   std::vector<BufferId> seen;
   std::vector<Instr> others;
@@ -158,13 +164,11 @@ void prefetch_ahead(std::vector<TileNest>& nests, const Loops& loops, const Next
       }
       if (is_plain && transposes_a_run(nest, instr)) {
         own.push_back(prefetch_of(instr, {index.offset + next_tile(index.offset), iteration_number(nest)}));
-        continue;
+      } else if (tile == busiest || waits) {
+        const Index usual = usual_index(nest, index);
+        if (const Size lead = own_lead(nest, instr, usual, waits, next_tile); lead != 0)
+          own.push_back(prefetch_of(instr, usual + Index{lead}));
       }
-      if (tile != busiest && !waits) continue;
-      Instr usual = instr;
-      usual.indices = {away_from_borders(nest, index)};
-      if (const Size lead = own_lead(nest, usual, waits, next_tile); lead != 0)
-        own.push_back(prefetch_of(instr, usual.indices[0] + Index{lead}));
     }
     if (tile == busiest) {
       for (const Instr& instr : nest.code) seen.push_back(instr.buffer);
