@@ -15,7 +15,21 @@ constexpr double horizontal_cost = 10;  ///< of reducing a vector to one value
 constexpr double batched_horizontal_cost = 5;
 constexpr double prefix_cost = 40;  ///< of the running sums within a vector
 constexpr double table_cost = 8;
-constexpr double transpose_cost = 6;  ///< for each vector
+constexpr double transpose_cost = 6;   ///< for each vector
+constexpr double straddling_cost = 4;  ///< of a store into two cache lines that were not just written
+
+/// Whether a transposed store fills long rows in parts of cache lines, though no load needs a transpose.
+bool straddles_needlessly(const Nest& nest, const Instr& store, const LoopPlan& plan,
+                          const std::vector<AxisSet>& varies) {
+  const auto reads_block = [&](const Instr& load) {
+    if (load.kind != Instr::Kind::load) return false;
+    const AxisSet moving = moving_axes(load, varies);
+    return moving[plan.vector_axis] && moving[plan.blocked_axis];
+  };
+  const int64_t row = store.indices[0].coefficient(plan.vector_axis).hint();
+  return store.is_store() && !store.cached && row > 2 * int64_t{plan.lanes} &&
+         row * byte_size(store.dtype) % cache_line != 0 && std::ranges::none_of(nest.code, reads_block);
+}
 
 double access_cost(const Nest& nest, Ref ref, const LoopPlan& plan, const std::vector<AxisSet>& varies,
                    const Machine& machine) {
@@ -32,7 +46,8 @@ double access_cost(const Nest& nest, Ref ref, const LoopPlan& plan, const std::v
     case Pattern::reversed:
       return 2;
     case Pattern::transposed:
-      return transpose_cost + (walks_across_rows(nest, plan, ref) ? 2 : 0);
+      return transpose_cost + (straddles_needlessly(nest, instr, plan, varies) ? straddling_cost : 0) +
+             (walks_across_rows(nest, plan, ref) ? 2 : 0);
     case Pattern::strided:
       for (const auto& [accesses, width] : plan.columns) {
         if (!contains(accesses, ref)) continue;
