@@ -50,7 +50,7 @@ class Builder {
   void store(NodeHandle input, NodeHandle materialized);
   void mark_viewed(NodeHandle held);
 
-  /// `recycler(sizes, strides, dtype, elements)` makes the large tensors.
+  /// `recycler(sizes, strides, dtype, elements)` makes each large tensor, and says whether its memory is fresh.
   std::pair<Executable, Explanation> compile(nb::handle result, nb::object recycler);
   /// `state` has a tensor for each input that callers will not pass, and `None` for the others. The externals that
   /// remain are numbered anew; the list has their old numbers.

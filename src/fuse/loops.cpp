@@ -84,16 +84,12 @@ class LoopBuilder {
       add_segments(node, segments->combiner, buffer);
     } else if (const auto* scan = node.as<Scan>()) {
       add_combination(node, buffer, {scan->axis}, Role::scanned, scan->combiner);
-    } else if (!node.is<Input>() && !is_written_by_its_scan(node, buffer)) {
+    } else if (!node.is<Input>() && !places_[id].is_written_by_scan) {
       add_copy(node, id, buffer);
     }
     Buffer& written = loops_.buffers[buffer];
     if (written.strides.size() != written.shape.size()) written.strides = contiguous_strides(written.shape);
     readable_[id] = buffer;
-  }
-
-  [[nodiscard]] bool is_written_by_its_scan(const Node& node, BufferId buffer) const {
-    return node.is<Map>() && graph_[node.operands[0]].is<Scan>() && readable_[node.operands[0]] == buffer;
   }
 
   void add_copy(const Node& node, NodeId value, BufferId buffer) {

@@ -123,7 +123,8 @@ class StoragePlanner {
     const NodeId value = graph_[materialize].operands[0];
     const NodeId earlier = places_[value].home;
     if (earlier == value) {
-      places_[value] = {true, materialize};
+      places_[value].stored = true;
+      places_[value].home = materialize;
     } else if (const auto* copy = graph_[materialize].as<Materialize>(); !copy->strides && !copy->row_major) {
       places_[materialize].home = earlier;
     }
@@ -149,7 +150,7 @@ class StoragePlanner {
     if (map == nullptr || map->op != Op::cast || graph_[scan].dtype != DType::float64 ||
         graph_[user].dtype != DType::float32)
       return;
-    places_[user].stored = true;
+    places_[user].stored = places_[user].is_written_by_scan = true;
     places_[scan].home = user;
   }
 

@@ -16,6 +16,8 @@ struct Placement {
   /// For a `Materialize` of a reshaped or permuted value that is computed straight into it: that value, and the
   /// strides that it has in this memory.
   std::optional<std::pair<NodeId, Shape>> source;
+  /// For a cast: whether the scan before it writes the narrower values itself.
+  bool is_written_by_scan = false;
 };
 
 /// Decides for each node whether it is stored or recomputed, and which scatters and overlays update memory in place.
