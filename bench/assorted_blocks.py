@@ -28,7 +28,7 @@ def assign_anchors(anchors, objects):
 @workload("speech", large=(13, 1501, 80))
 def normalize_and_mask_features(batch, frames, bands):
     def program(mel, lengths, starts):
-        time = torch.arange(frames)[:, None]
+        time = torch.arange(frames, device=mel.device)[:, None]
         valid, count = time < lengths[:, None, None], lengths[:, None, None]
         centred = (mel - (mel * valid).sum(1, keepdim=True) / count) * valid
         spread = (centred.square().sum(1, keepdim=True) / count + 1e-5).sqrt()
@@ -96,7 +96,7 @@ def normalize_and_quantize_keys(batch, length, heads, width):
 @workload("train", large=(1023, 1023))
 def sigmoid_contrastive_loss(images, texts):
     def program(similarity, temperature, bias):
-        signs = 2 * torch.eye(images, texts) - 1
+        signs = 2 * torch.eye(images, texts, device=bias.device) - 1
         return -F.logsigmoid(signs * (similarity * temperature.exp() + bias)).sum(1)
 
     shapes = ((images, texts), (1,), (1,))

@@ -12,7 +12,8 @@ WORKLOADS, workload = registry()
 @workload("detection", large=(3, 8401, 17))
 def expected_box_sides(batch, anchors, bins):
     def program(logits, points, strides):
-        sides = (logits.view(batch, 4, bins, anchors).softmax(2) * torch.arange(bins)[:, None]).sum(2)
+        distances = torch.arange(bins, device=logits.device)[:, None]
+        sides = (logits.view(batch, 4, bins, anchors).softmax(2) * distances).sum(2)
         low, high = points - sides[:, :2], points + sides[:, 2:]
         return torch.cat([(low + high) / 2, high - low], 1) * strides
 

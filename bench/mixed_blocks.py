@@ -17,7 +17,7 @@ WORKLOADS, workload = registry()
 @workload("image", large=(3, 719, 1279))
 def yuv_to_rgb(batch, height, width):
     def program(frames):
-        y, u, v = (frames.float() - torch.tensor([16.0, 128.0, 128.0])).unbind(-1)
+        y, u, v = (frames.float() - torch.tensor([16.0, 128.0, 128.0], device=frames.device)).unbind(-1)
         rgb = [1.164 * y + 1.596 * v, 1.164 * y - 0.392 * u - 0.813 * v, 1.164 * y + 2.017 * u]
         return torch.stack(rgb, 1).clamp(0, 255) / 255
 
@@ -111,7 +111,7 @@ def interleaved_rotary(batch, length, heads, width):
 def relative_attention(batch, heads, length):
     def program(content, position, lengths):
         shifted = F.pad(position, (1, 0)).view(batch, heads, -1, length)[:, :, 1:].view_as(position)[..., :length]
-        padding = torch.arange(length) >= lengths[:, None, None, None]
+        padding = torch.arange(length, device=lengths.device) >= lengths[:, None, None, None]
         return ((content + shifted) / 8).masked_fill(padding, -1e4).softmax(-1)
 
     scores = (randn(batch, heads, length, width) for width in (length, 2 * length - 1))

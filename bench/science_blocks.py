@@ -15,7 +15,8 @@ WORKLOADS, workload = registry()
 def soft_argmax(batch, joints, height, width):
     def program(heatmaps):
         weight = (heatmaps.float().flatten(2) * 10).softmax(-1).view_as(heatmaps)
-        x, y = (weight.sum(2) * torch.arange(width)).sum(-1), (weight.sum(3) * torch.arange(height)).sum(-1)
+        x = (weight.sum(2) * torch.arange(width, device=weight.device)).sum(-1)
+        y = (weight.sum(3) * torch.arange(height, device=weight.device)).sum(-1)
         return torch.stack([x / width, y / height], -1)
 
     return program, (randn(batch, joints, height, width).half(),)
@@ -46,7 +47,7 @@ def distogram(residues, bins):
     def program(atoms, present):
         beta = atoms[:, 4]
         square = (beta[:, None] - beta).square().sum(-1, keepdim=True)
-        lower = torch.linspace(3.25, 50.75, bins) ** 2
+        lower = torch.linspace(3.25, 50.75, bins, device=atoms.device) ** 2
         upper = torch.cat([lower[1:], lower.new_full((1,), 1e8)])
         return ((square > lower) & (square < upper)) * (present[:, None] * present)[..., None]
 
@@ -91,7 +92,8 @@ def requantize(batch, channels, side):
 def angular_margin_loss(batch, identities):
     def program(cosine, label):
         shifted = cosine * math.cos(0.5) - (1 - cosine**2).sqrt() * math.sin(0.5)
-        return F.cross_entropy(30 * torch.where(torch.arange(identities) == label[:, None], shifted, cosine), label)
+        is_own = torch.arange(identities, device=label.device) == label[:, None]
+        return F.cross_entropy(30 * torch.where(is_own, shifted, cosine), label)
 
     return program, ((rand(batch, identities) * 1.6 - 0.8).requires_grad_(), skewed(identities, batch))
 
