@@ -61,7 +61,7 @@ target_include_directories(axfuse PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/generated)
 target_precompile_headers(axfuse PRIVATE <fmt/format.h> <algorithm> <functional> <map> <optional> <set> <variant>)
 
 if(AXFUSE_PYTHON)
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(Python 3.15 REQUIRED COMPONENTS Interpreter Development.Module)
   execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARIABLE nanobind_ROOT
                   OUTPUT_STRIP_TRAILING_WHITESPACE)
   find_package(nanobind CONFIG REQUIRED)

@@ -11,7 +11,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    container: debian:12 # Ubuntu has no chromium-headless-shell
+    container: python:3.15-bookworm # Ubuntu has no chromium-headless-shell
     timeout-minutes: 40
     steps:
       - uses: actions/checkout@v4

@@ -30,7 +30,8 @@ __all__ = [
     "trace",
 ]
 
-# Names are imported on first use, so that nothing waits for a part of PyTorch that it does not need.
+# Names are imported on first use, so that nothing waits for a part of PyTorch that it does not need. With
+# `lazy import`, Dynamo would find the placeholder in the module and not what it stands for.
 _HOMES = {
     "explain": "_explain",
     "profile": "_profile",

@@ -13,6 +13,7 @@ from typing import Any
 
 from axfuse.trace import Trace, TraceError, load
 from axfuse.trace._terminal import ProgressLine, advice_text, change_text, difference_text, printable, summary_text
+lazy from axfuse._info import facts  # it imports PyTorch
 
 _SLOWER = 1
 _FAILED = 2
@@ -100,8 +101,6 @@ def _diff(options: argparse.Namespace) -> int:
 
 
 def _info(options: argparse.Namespace) -> None:
-    from axfuse._info import facts  # it imports PyTorch
-
     for name, fact in facts().items():
         print(f"{name + ':':14}{fact}")
 

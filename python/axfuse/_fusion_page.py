@@ -3,14 +3,12 @@
 import dataclasses
 import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from axfuse._files import PathLike, replacing
 from axfuse._native import NodeNote
 from axfuse._pages import write_page
-
-if TYPE_CHECKING:
-    from axfuse._report import Report
+lazy from axfuse._report import Report
 
 _Step = str | int
 """A box of the graph after fusion: a kernel's name, or the position of an input or a call left to PyTorch."""
@@ -26,7 +24,7 @@ class _Operator:
     """Why PyTorch runs it. An input has none."""
 
 
-def save_fusion_page(report: "Report", path: PathLike) -> None:
+def save_fusion_page(report: Report, path: PathLike) -> None:
     data = {
         "kernels": [dataclasses.asdict(kernel) for kernel in report.kernels],
         "graph_breaks": [dataclasses.asdict(one) for one in report.graph_breaks],
@@ -37,7 +35,7 @@ def save_fusion_page(report: "Report", path: PathLike) -> None:
         write_page(file, "fusion", lambda page: page.write(json.dumps(data).replace("<", "\\u003c").encode()))
 
 
-def _operators(nodes: Sequence[NodeNote], report: "Report") -> list[_Operator]:
+def _operators(nodes: Sequence[NodeNote], report: Report) -> list[_Operator]:
     """Leaves out unused inputs, and the calls that only unpack another's results."""
     reasons = {(part, one.location): one.reason for one in report.fallbacks for part in one.operator.split(".")}
     unpacked = {k: node.operands[0] for k, node in enumerate(nodes) if node.op.startswith("getitem") and node.operands}
@@ -58,7 +56,7 @@ def _operators(nodes: Sequence[NodeNote], report: "Report") -> list[_Operator]:
     ]
 
 
-def _graph(nodes: Sequence[_Operator], report: "Report") -> dict[str, Any]:
+def _graph(nodes: Sequence[_Operator], report: Report) -> dict[str, Any]:
     steps_of: list[Sequence[_Step]] = [node.kernels or [position] for position, node in enumerate(nodes)]
     steps = {step: box for box, step in enumerate(dict.fromkeys(step for some in steps_of for step in some))}
     order: dict[_Step, int] = {kernel.name: position for position, kernel in enumerate(report.kernels)}

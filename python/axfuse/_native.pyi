@@ -1,7 +1,7 @@
 import enum
 import os
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 
@@ -21,8 +21,8 @@ class Size:
 class Node: ...
 class HostNumber: ...
 
-_Sizes: TypeAlias = Sequence[int | Size]
-_Type: TypeAlias = tuple[torch.dtype, _Sizes, _Sizes] | int | Size | None
+type _Sizes = Sequence[int | Size]
+type _Type = tuple[torch.dtype, _Sizes, _Sizes] | int | Size | None
 
 class KernelNote:
     name: str

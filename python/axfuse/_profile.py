@@ -39,7 +39,7 @@ class Recording:
         """Ends one step and starts the next."""
         self._profiler.step()
 
-    def __enter__(self) -> "Recording":
+    def __enter__(self) -> Recording:
         # A second profiler would silently end the first.
         if _in_progress:
             raise RuntimeError("axfuse.profile is already recording")

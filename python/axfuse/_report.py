@@ -69,7 +69,7 @@ class Report:
     diagrams: list[list[NodeNote]] = dataclasses.field(default_factory=list, repr=False)
     """Each compiled graph by the user's operators, with the kernels that compute them."""
 
-    def extend(self, other: "Report") -> None:
+    def extend(self, other: Report) -> None:
         for field in dataclasses.fields(self):
             getattr(self, field.name).extend(getattr(other, field.name))
 

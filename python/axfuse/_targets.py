@@ -35,7 +35,7 @@ class Options:
     products: Products = Products.WHERE_FASTER
 
     @staticmethod
-    def parse(given: Mapping[str, Any]) -> "Options":
+    def parse(given: Mapping[str, Any]) -> Options:
         for name, value in given.items():
             if name not in _CHOICES:
                 raise ValueError(f"axfuse has no option {name!r}; its options are {', '.join(map(repr, _CHOICES))}")
@@ -51,7 +51,7 @@ class Options:
             products=_PRODUCTS[given.get("products", "auto")],
         )
 
-    def for_training(self) -> "Options":
+    def for_training(self) -> Options:
         is_default = self.products is Products.WHERE_FASTER
         return dataclasses.replace(self, products=Products.WHERE_FASTER_IN_TRAINING) if is_default else self
 

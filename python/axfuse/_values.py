@@ -20,7 +20,7 @@ class TensorValue:
 
     node: Node
     traced: torch.Tensor
-    base: "TensorValue | None" = None
+    base: TensorValue | None = None
     """For a view, the tensor whose memory eager PyTorch would have it share."""
     held: Node | None = None
 

@@ -4,6 +4,10 @@ import pytest
 import torch
 from support import TARGETS
 
+# Mirrors of the model hub advise a timeout of decades, and its client fails on any that `epoll` cannot take.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", "0")) > (DAY := 86_400):
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(DAY)
+
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", choices=TARGETS, help="where the tests put their tensors")

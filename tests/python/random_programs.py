@@ -77,7 +77,7 @@ class Generator:
         """Keeps a statement if eager mode accepts it."""
         try:
             result = eval(expression, self.scope)
-        except (RuntimeError, IndexError, ValueError):
+        except RuntimeError, IndexError, ValueError:
             return
         if not has_kernels(self.target, expression, result):
             return

@@ -307,3 +307,12 @@ def test_using_the_operators_does_not_import_the_tracer():
         "assert 'torch._dynamo' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_operators_may_first_be_named_in_compiled_code():
+    program = (
+        "import axfuse, torch\n"
+        "add = torch.compile(lambda x, i: axfuse.ops.scatter_add(x, 0, i, x), backend='axfuse', fullgraph=True)\n"
+        "assert add(torch.ones(3), torch.tensor([0, 0, 1])).tolist() == [3, 2, 1]"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)

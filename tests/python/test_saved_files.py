@@ -128,7 +128,7 @@ def test_any_flipped_bit_is_found(saved, tmp_path):
         (lambda graph: graph["calls"][0].update(op="aten::from_file"), "needs the operator aten::from_file"),
         (lambda graph: graph["calls"][0].update(op="elsewhere::op"), "import the package that defines it"),
         (lambda graph: graph["calls"][0].update(op="eval"), "eval"),
-        (lambda graph: graph["signature"].update(arguments="[" * 100_000), "recursion"),
+        (lambda graph: graph["signature"].update(arguments="[" * 100_000), "nested too deeply"),
     ],
 )
 def test_the_graph_is_verified_before_it_is_compiled(saved, tmp_path, change, complaint):

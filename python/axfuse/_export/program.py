@@ -97,5 +97,7 @@ def load(path: str | os.PathLike[str]) -> Program:
             k: Fallback(call.op, "it was saved so", "") for k, call in enumerate(frozen.calls) if "::" in call.op
         }
         return Program(frozen, calls, encoding.decode_signature(frozen.signature), fallbacks)
-    except (LookupError, TypeError, ValueError, RecursionError) as error:
+    except RecursionError:
+        raise FormatError(f"{os.fspath(path)}: its values are nested too deeply") from None
+    except (LookupError, TypeError, ValueError) as error:
         raise FormatError(f"{os.fspath(path)}: {error}") from None

@@ -18,6 +18,7 @@ from torch._guards import TracingContext
 from torch.export import ExportedProgram
 from torch.export._remove_effect_tokens_pass import _remove_effect_tokens
 from torch.fx import GraphModule, Node
+from torch.fx.experimental.symbolic_shapes import ShapeEnv
 from torch.utils._sympy import functions
 
 from axfuse._torch_private.partition import cut_forward_from_backward
@@ -66,14 +67,19 @@ def _without_floors(expression: sympy.Expr) -> sympy.Expr:
     return expression.replace(floored, lambda part: sympy.Mul(*part.args)).expand()
 
 
+def _environment_of(size: torch.SymInt) -> ShapeEnv:
+    assert size.node.shape_env is not None, "a traced size has none"
+    return size.node.shape_env
+
+
 def guards_of(size: torch.SymInt) -> list[sympy.Basic]:
     """All that the trace which `size` belongs to assumed of its sizes."""
-    return [guard.expr for guard in size.node.shape_env.guards]
+    return [guard.expr for guard in _environment_of(size).guards]
 
 
 def in_final_symbols(size: torch.SymInt, condition: sympy.Basic) -> sympy.Basic:
     """Without the symbols that the trace which `size` belongs to later found equal to others."""
-    return size.node.shape_env.replace(condition)
+    return _environment_of(size).replace(condition)
 
 
 def declared_range(size: torch.SymInt, ranges: Mapping[sympy.Expr, Any]) -> tuple[int | None, int | None]:
@@ -92,7 +98,7 @@ def expression_of(size: torch.SymInt | torch.SymBool) -> sympy.Expr:
 
 def describe_expression(size: torch.SymInt, expression: sympy.Expr) -> tuple[int | None, int | None, int | None]:
     """The traced value and the bounds of a part of `size`, each where it is known."""
-    environment = size.node.shape_env
+    environment = _environment_of(size)
     bounds = environment.bound_sympy(expression)
     traced = expression.xreplace(environment.backed_var_to_val)
     hint, low, high = (int(x) if isinstance(x, sympy.Integer) else None for x in (traced, bounds.lower, bounds.upper))
@@ -123,7 +129,7 @@ def trace_through_autograd(
         fw_compiler=boxed(compile_training),
         inference_compiler=boxed(compile_inference),
         partition_fn=cut_forward_from_backward,
-        decompositions=decompositions,
+        decompositions=dict(decompositions),
         keep_inference_input_mutations=True,
     )
     return backend(module, example_inputs)

@@ -4,14 +4,12 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
 from axfuse.ops._forms import ENTRIES, OPERATORS, torch_function
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def as_pytorch_spells(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -25,7 +23,7 @@ def as_pytorch_spells(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) 
     return args, kwargs
 
 
-def _implemented(declared: _Function) -> _Function:
+def _implemented[Function: Callable[..., Any]](declared: Function) -> Function:
     """Gives a declaration its body. Defaults are not passed on, since PyTorch takes a microsecond to parse them."""
     name = declared.__name__
     own, route = torch_function(name), ENTRIES[name].route
@@ -38,7 +36,7 @@ def _implemented(declared: _Function) -> _Function:
         # `torch.compile` should see PyTorch's operator, so that it can fuse it.
         return own(*args, **kwargs) if is_dynamo_compiling() else route(args, kwargs)
 
-    return cast(_Function, call)
+    return cast(Function, call)
 
 
 @_implemented

@@ -54,7 +54,7 @@ class Trace:
         """What `axfuse trace advise --json` prints."""
         return _parsed(self._run.write_advice)
 
-    def difference(self, after: "Trace") -> dict[str, Any]:
+    def difference(self, after: Trace) -> dict[str, Any]:
         """What `axfuse trace diff --json` prints."""
         return _parsed(functools.partial(self._run.write_difference, after._run))
 
