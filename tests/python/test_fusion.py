@@ -108,6 +108,7 @@ def test_backend_is_found_without_an_import_or_a_compiler(tmp_path):
     assert result.stdout == "[3.0, 3.0]\n", result.stderr
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(
     ("mode", "shape", "size", "reads"),
     [("bilinear", (2, 3, 19, 23), (77, 90), 4), ("trilinear", (1, 2, 5, 6, 7), (21, 25, 30), 6)],
@@ -118,6 +119,7 @@ def test_upsampling_interpolates_one_axis_at_a_time(mode, shape, size, reads):
     assert sum(kernel.listing.count("= bound.") for kernel in report.kernels) == reads
 
 
+@pytest.mark.cpu_only
 def test_a_grid_of_constant_indices_wraps_and_is_checked():
     def program(x, last):
         rows, columns = torch.arange(-4, last) // 2, torch.arange(-3, 3)
@@ -138,6 +140,7 @@ def test_columns_of_a_short_axis_and_their_gradients(count):
     check(program, randint(-9, 9, (count, 4)).float().requires_grad_(), exact=True)
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(("factor", "is_whole"), [(2, True), ((3, 1), True), (1.5, False), (2.4, False)])
 def test_upsampling_by_a_whole_factor_needs_no_indices(factor, is_whole):
     x = randint(-9, 9, (2, 3, 4, 8)).float().requires_grad_()
@@ -145,6 +148,7 @@ def test_upsampling_by_a_whole_factor_needs_no_indices(factor, is_whole):
     assert any("= bound." in kernel.listing for kernel in report.kernels) != is_whole
 
 
+@pytest.mark.cpu_only
 def test_a_mean_and_a_variance_of_columns_share_one_pass():
     report = check(lambda x: (x.mean(0), x.var(0)), randn(20_000, 50) + 3)
     assert sum("copies:" in kernel.listing for kernel in report.kernels) == 1
@@ -187,6 +191,7 @@ def test_complex_products_on_another_device_keep_their_strides():
     assert torch.compile(lambda: torch.view_as_real(a.t() * b), backend="axfuse")().stride() == (2, 8, 1)
 
 
+@pytest.mark.cpu_only
 def test_a_cheap_value_that_two_stencils_share_is_not_stored():
     def program(u, v):
         shared = u * v * v
@@ -197,6 +202,7 @@ def test_a_cheap_value_that_two_stencils_share_is_not_stored():
     assert len(set(re.findall(r"store\.float32 \w+ %\d+ (b\d+)", listings))) == 2
 
 
+@pytest.mark.cpu_only
 def test_a_fixed_shift_is_not_stored():
     (kernel,) = check(lambda x: x >> 4, torch.randint(256, (100_000,), dtype=torch.uint8), exact=True).kernels
     assert kernel.listing.count("store") == 1

@@ -34,6 +34,7 @@ def test_symbolic_sizes_cross_the_threshold(name):
         assert_same_run(compiled, PROGRAMS[name], (randn(shape),), exact=True)
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize(("dtype", "megabytes"), [(torch.float64, 17), (torch.uint8, 25)])
 def test_streamed_rows_that_start_inside_cache_lines(dtype, megabytes):
     rows = (megabytes << 20) // (2051 * dtype.itemsize)
@@ -42,6 +43,7 @@ def test_streamed_rows_that_start_inside_cache_lines(dtype, megabytes):
     assert "stream" in kernel.listing
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("vector_bytes", [16, 32, 64])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
 def test_formulas_stream_rows_that_start_inside_cache_lines(dtype, vector_bytes):
@@ -50,6 +52,7 @@ def test_formulas_stream_rows_that_start_inside_cache_lines(dtype, vector_bytes)
     assert "stream" in report.kernels[0].listing
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("vector_bytes", [16, 32, 64])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32], ids=str)
 @pytest.mark.parametrize("width", [601, 5000])
@@ -63,6 +66,7 @@ def test_long_pieces_are_streamed_without_a_copy(width, dtype, vector_bytes):
     assert "scratch" not in kernel.listing
 
 
+@pytest.mark.cpu_only
 @pytest.mark.parametrize("width", [7, 50, 197])
 def test_short_rows_off_the_line_are_streamed_by_a_copy(width):
     x = randn((25 << 20) // (4 * width), width)

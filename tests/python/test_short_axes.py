@@ -58,6 +58,7 @@ def test_bundles_of_any_number_of_rows():
         assert_same_run(compiled, program, (sample(torch.float32, rows, 6), sample(torch.float32, 6)), exact=True)
 
 
+@pytest.mark.cpu_only
 def test_narrow_pieces_share_their_tiles():
     pieces = [sample(torch.float32, 30_001, width) for width in (3, 6, 17)]
     (kernel,) = check(lambda *pieces: torch.cat(pieces, 1), *pieces, exact=True).kernels
