@@ -17,6 +17,10 @@ std::string describe(const Origin& origin) {
   return origin.location.empty() ? origin.op : fmt::format("{} ({})", origin.op, origin.location);
 }
 
+/// Allocating on a device takes about half as long as a launch, so small buffers share allocations of up to this size.
+constexpr int64_t slab_bytes = 1 << 20;
+constexpr int64_t slab_alignment = 512;
+
 class Linker {
  public:
   Linker(const Schedule& schedule, const Graph& graph, const Loops& loops)
@@ -33,6 +37,7 @@ class Linker {
   Program link() && {
     program_.object_count = length(graph_.nodes);
     find_last_uses();
+    if (loops_.costs.accelerator) plan_slabs();
     receive_inputs();
     for (int step = 0; step < length(schedule_.steps); ++step) {
       std::visit([&](const auto& action) { add(action, step); }, schedule_.steps[step]);
@@ -50,6 +55,13 @@ class Linker {
   }
 
  private:
+  /// Where a private buffer is in one of the device's allocations.
+  struct SlabPlace {
+    NodeId object = 0;
+    BufferId first = 0;  ///< the buffer that the allocation starts with
+    int64_t offset = 0;
+  };
+
   [[nodiscard]] std::vector<NodeId> operands_of(const HostCall& call) const {
     return transformed(graph_[call.node].operands, [&](NodeId id) { return loops_.holders[id]; });
   }
@@ -73,6 +85,26 @@ class Linker {
       }
     }
     for (const NodeId output : graph_.outputs) object_last_use_[loops_.holders[output]] = length(schedule_.steps);
+  }
+
+  /// Only the host's allocator knows when queued kernels have finished with a device's memory, so none is used twice.
+  void plan_slabs() {
+    std::optional<SlabPlace> room;
+    for (const auto& step : schedule_.steps) {
+      const auto* planned = std::get_if<PlannedKernel>(&step);
+      if (planned == nullptr) continue;
+      for (const BufferId id : planned->buffers) {
+        if (!loops_.buffers[id].is_private() || slab_places_.contains(id)) continue;
+        const Size bytes = max(span_in_bytes(loops_.buffers[id]), 0);
+        const bool is_small = bytes.is_static() && bytes.constant() <= slab_bytes / 4;
+        const bool shares = is_small && room && room->offset + bytes.constant() <= slab_bytes;
+        const SlabPlace place = slab_places_[id] = shares ? *room : SlabPlace{program_.object_count++, id};
+        const Size end = slab_sizes_[place.first] = bytes + place.offset;
+        if (is_small) room = {place.object, place.first, ceil_div(end, slab_alignment).constant() * slab_alignment};
+        object_last_use_.resize(program_.object_count, -1);
+        object_last_use_[place.object] = std::max(object_last_use_[place.object], buffer_last_use_[id]);
+      }
+    }
   }
 
   void receive_inputs() {
@@ -158,9 +190,9 @@ class Linker {
       program_.steps.emplace_back(
           Program::AllocateTensor{buffer.holder, id, buffer.dtype, tensor.shape, *tensor.as<Materialize>()->strides});
     } else if (loops_.costs.accelerator) {
-      // Only the host's allocator knows when queued kernels have finished with a device's memory.
-      const NodeId object = object_of_[id] = program_.object_count++;
-      program_.steps.emplace_back(Program::AllocateTensor{object, id, DType::uint8, {max(bytes, 0)}, {1}});
+      const auto [object, first, offset] = slab_places_.at(id);
+      program_.steps.push_back(first == id ? Program::AllocateTensor{object, id, DType::uint8, {slab_sizes_[id]}, {1}}
+                                           : Program::Step(Program::Carve{id, first, offset}));
     } else {
       program_.steps.emplace_back(Program::AllocateBlock{block_of_[id] = take_block(estimate(bytes)), id, bytes});
     }
@@ -178,8 +210,8 @@ class Linker {
     for (const BufferId buffer : planned.buffers) {
       if (!loops_.buffers[buffer].is_private()) {
         release_if_last(loops_.buffers[buffer].holder, step);
-      } else if (buffer_last_use_[buffer] == step && object_of_.contains(buffer)) {
-        program_.steps.emplace_back(Program::Release{object_of_[buffer]});
+      } else if (loops_.costs.accelerator) {
+        release_if_last(slab_places_.at(buffer).object, step);
       } else if (buffer_last_use_[buffer] == step) {
         free_blocks_.emplace(block_sizes_[block_of_[buffer]], block_of_[buffer]);
       }
@@ -208,7 +240,8 @@ class Linker {
   std::vector<int> buffer_last_use_;
   std::vector<bool> present_;
   std::map<BufferId, int> block_of_;
-  std::map<BufferId, NodeId> object_of_;
+  std::map<BufferId, SlabPlace> slab_places_;
+  std::map<BufferId, Size> slab_sizes_;  ///< by the first buffer
   std::vector<double> block_sizes_;
   std::multimap<double, int> free_blocks_;
 };

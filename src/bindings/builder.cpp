@@ -12,7 +12,9 @@ namespace axfuse {
 Builder::Builder(Compiler compiler, ProductPolicy::Use products) : compiler_(std::move(compiler)) {
   graph_.on_gpu = compiler_.torch->device().type() == kDLCUDA;
   if (const auto* jit = std::get_if<cpu::Jit>(&compiler_.target)) graph_.products = jit->machine().products(products);
+  if (std::holds_alternative<cuda::Gpu>(compiler_.target)) graph_.processor = Processor::gpu;
   if (std::holds_alternative<ascend::Npu>(compiler_.target)) {
+    graph_.processor = Processor::npu;
     graph_.widest_float = DType::float32;
     objection_ = ascend::objection_to;
   }

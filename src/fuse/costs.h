@@ -12,6 +12,8 @@ struct Costs {
   /// Kernels are launched on a device that walks its own tiles. Scatters then use atomics, caches need no care, and a
   /// reduced axis stays within one block of threads or one core.
   bool accelerator = false;
+  /// A failed check stops the device for good, so it need not come before any write.
+  bool failure_is_fatal = false;
 
   /// Recomputing an element is replaced by a store if it takes more simple instructions than this,
   double storing = 8;

@@ -115,7 +115,9 @@ std::variant<FusionPlan, std::string> can_fuse(const Group& first, const Group& 
                                  grain_of(second.shared, second_streams, second.work(), costs).tile_work());
   const bool coarser = grain.tile_work() > std::max(2 * before, costs.small_work / 4);
   const bool lopsided = std::min(first.work(), second.work()) < negligible_share * work;
-  if (coarser && lopsided && alignment.saved_bytes < negligible_share * traffic(streams)) {
+  // In one block, a scatter and what it writes to can meet in shared memory.
+  const bool stages = costs.accelerator && work > first.work() + second.work();
+  if (coarser && lopsided && !stages && alignment.saved_bytes < negligible_share * traffic(streams)) {
     return "it would save little memory traffic and make the tiles coarser";
   }
   return FusionPlan(std::move(alignment.matches));

@@ -1,5 +1,6 @@
 #include "fuse/loops.h"
 
+#include "fuse/checks.h"
 #include "fuse/digits.h"
 #include "fuse/hoist.h"
 #include "fuse/inliner.h"
@@ -20,7 +21,8 @@ class LoopBuilder {
         home_buffers_(graph.nodes.size(), -1),
         readable_(graph.nodes.size(), -1),
         loops_{costs},
-        ordering_(graph, loops_) {}
+        ordering_(graph, loops_),
+        checks_(loops_, ordering_) {}
 
   Loops build() && {
     for (NodeId id = 0; id < length(graph_.nodes); ++id) {
@@ -33,6 +35,7 @@ class LoopBuilder {
         fail("{} (while building the loops of {} {})", error.what(), origin.op, origin.location);
       }
     }
+    checks_.flush();
     return std::move(loops_);
   }
 
@@ -64,6 +67,7 @@ class LoopBuilder {
     if (places_[id].source) return;
     const BufferId buffer = buffer_of(node.is<Store>() ? node.operands[0] : id);
     if (node.is<External>()) {
+      checks_.flush();
       ordering_.add_host_call(id, transformed(node.operands, [&](NodeId operand) { return buffer_of(operand); }),
                               buffer);
     } else if (node.is<Materialize, Store>()) {
@@ -209,6 +213,7 @@ class LoopBuilder {
       Buffer& buffer = loops_.buffers[store.buffer];
       if (buffer.strides.size() != buffer.shape.size()) buffer.strides = natural_strides(nest, store, loops_.buffers);
     }
+    if (loops_.costs.failure_is_fatal) return checks_.add_nest(std::move(nest));
     if (loops_.costs.accelerator || nest.is_product()) return ordering_.add_nest(std::move(nest));
     while (const std::optional<Ref> value = worth_hoisting(nest, loops_.buffers)) submit(extract(nest, *value, loops_));
     if (nest.routing) add_routed_axis(nest);
@@ -231,6 +236,7 @@ class LoopBuilder {
   std::vector<BufferId> readable_;  ///< the buffer of each stored node that has been computed
   Loops loops_;
   Ordering ordering_;
+  WaitingChecks checks_;
 };
 
 }  // namespace

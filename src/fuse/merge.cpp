@@ -130,9 +130,8 @@ void order_by_need(Group& group, const std::vector<Buffer>& buffers) {
   group.members = std::move(ordered);
 }
 
-}  // namespace
-
-void merge_nests(Group& group, Loops& loops) {
+/// Returns whether any nests have merged.
+bool merge_once(Group& group, Loops& loops) {
   std::vector<Member> result;
   const auto absorb = [&](const Member& member) {
     for (int k = length(result) - 1; k >= std::max(0, length(result) - search_limit); --k) {
@@ -148,8 +147,17 @@ void merge_nests(Group& group, Loops& loops) {
   for (Member& member : group.members) {
     if (!absorb(member)) result.push_back(std::move(member));
   }
-  group.members = std::move(result);
-  if (!loops.costs.accelerator) order_by_need(group, loops.buffers);
+  const size_t before = std::exchange(group.members, std::move(result)).size();
+  return group.members.size() < before;
+}
+
+}  // namespace
+
+void merge_nests(Group& group, Loops& loops) {
+  const bool has_merged = merge_once(group, loops);
+  if (!loops.costs.accelerator) return order_by_need(group, loops.buffers);
+  // A merged nest may now share a buffer with an earlier one, and nests that stay apart may each need a launch.
+  if (has_merged) merge_once(group, loops);
 }
 
 }  // namespace axfuse

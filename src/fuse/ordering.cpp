@@ -64,7 +64,7 @@ void Ordering::add_nest(Nest nest) {
     if (instr.is_store() && loops_.buffers[instr.buffer].is_input) after.push_back(barrier_before_writing_inputs());
   }
   const int id = append({std::move(nest), after}, reads, writes);
-  if (checks) before_input_writes_.push_back(id);
+  if (checks && !loops_.costs.failure_is_fatal) before_input_writes_.push_back(id);
 }
 
 void Ordering::add_host_call(NodeId node, const std::vector<BufferId>& reads, BufferId result) {

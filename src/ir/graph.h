@@ -200,11 +200,15 @@ struct ProductPolicy {
   }
 };
 
+enum class Processor : uint8_t { cpu, gpu, npu };
+
 /// What holds for a whole graph, and for any graph that is rebuilt from it.
 struct GraphContext {
   std::vector<Origin> origins = {Origin{}};
   std::vector<Assumption> assumptions;
   int symbol_count = 0;
+  /// What the formulas and rewrites are chosen for, though it may be emulated.
+  Processor processor = Processor::cpu;
   /// Eager mode's CUDA kernels are the specification. They round and check in other places than its CPU kernels.
   bool on_gpu = false;
   ProductPolicy products;

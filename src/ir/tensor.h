@@ -68,6 +68,9 @@ class Tensor {
 
 [[nodiscard]] bool seems_innermost(const Graph& graph, NodeId id, int axis);
 
+[[nodiscard]] inline bool is_for_cpu(const Tensor& x) { return x.site().graph->processor == Processor::cpu; }
+[[nodiscard]] inline bool is_for_gpu(const Tensor& x) { return x.site().graph->processor == Processor::gpu; }
+
 [[nodiscard]] Tensor constant(Site site, Literal value, DType dtype, Shape shape = {});
 [[nodiscard]] Tensor iota(Site site, Affine value, Shape shape);
 /// A 0-d tensor that holds `size`.

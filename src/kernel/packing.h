@@ -11,8 +11,8 @@ namespace axfuse {
 ///
 /// `Launches` is the target. Its `Draft` lists the parts of one launch, each with its `Code`, and it has:
 ///  - `parts_for(member)`, `ordered()` and `code_of(part)`;
-///  - `has_room(draft, code)`;
-///  - `chain(entry, part)`, which may make a draft's entry run a part that needs it afterwards, and says if it did;
+///  - `make_room(draft, entry)`, which may change the code of either, and says if the entry can be added;
+///  - `chain(draft, part)`, which may make a draft run a part after those that it needs there, and says if it did;
 ///  - `finish(draft)`, which makes the `PlannedKernel`.
 template <typename Launches>
 class LaunchPacker {
@@ -37,7 +37,7 @@ class LaunchPacker {
         steps_.emplace_back(*call);
       } else {
         // What follows a barrier may overwrite, under another buffer's name, what the part before it reads.
-        last.part.reset();
+        last.follows_barrier = true;
       }
       spots.push_back(last);
     }
@@ -56,27 +56,28 @@ class LaunchPacker {
   /// How many launches a part may move ahead of. Its results then live longer.
   static constexpr int look_back = 8;
 
-  /// The last step that some work is in, and its part there if it has just one.
+  /// The last step that some work is in.
   struct Spot {
     int step = -1;
-    std::optional<int> part;
+    bool follows_barrier = false;
 
     void include(const Spot& other) {
-      if (other.step == step && other.part != part) part.reset();
+      if (other.step == step) follows_barrier |= other.follows_barrier;
       if (other.step > step) *this = other;
     }
   };
 
-  /// Adds a part to the end of the one that it needs, or else to the first later launch that has room.
+  /// Adds a part to the end of those that it needs, or else to the first later launch that has room.
   Spot place(Part part, const Spot& after) {
-    if (after.part && launches_.chain(std::get<Draft>(steps_[after.step])[*after.part], part)) return after;
+    if (after.step > last_call_ && !after.follows_barrier && launches_.chain(std::get<Draft>(steps_[after.step]), part))
+      return after;
     auto code = launches_.code_of(part);
+    typename Draft::value_type entry(std::move(part), std::move(code));
     int step = std::max(after.step + 1, length(steps_) - look_back);
-    while (step < length(steps_) && !launches_.has_room(std::get<Draft>(steps_[step]), code)) ++step;
+    while (step < length(steps_) && !launches_.make_room(std::get<Draft>(steps_[step]), entry)) ++step;
     if (step == length(steps_)) steps_.emplace_back(Draft{});
-    auto& draft = std::get<Draft>(steps_[step]);
-    draft.emplace_back(std::move(part), std::move(code));
-    return {step, length(draft) - 1};
+    std::get<Draft>(steps_[step]).push_back(std::move(entry));
+    return {step};
   }
 
   Loops& loops_;

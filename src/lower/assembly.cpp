@@ -107,12 +107,13 @@ Tensor roll(Call& call) {
   const Shape shifts = call.sizes("shifts");
   only_if(axes.size() == shifts.size(), "shifts and axes do not pair up");
   const Tensor given = x;
-  // An index for each row costs little, and unlike pieces needs no storing before the next view.
+  // An index for each row or thread costs little, and unlike pieces needs no storing before the next view.
   const auto moves_rows = [&](int k) {
     constexpr double shortest_row = 32;
     const Shape shape = x.shape();
-    return is_for_cpu(x) && !x.is_empty() && !given.seems_innermost(axes[k]) &&
-           estimate(Shape(shape.begin() + axes[k] + 1, shape.end())) >= shortest_row;
+    const bool has_rows =
+        !given.seems_innermost(axes[k]) && estimate(Shape(shape.begin() + axes[k] + 1, shape.end())) >= shortest_row;
+    return !x.is_empty() && (is_for_gpu(x) || (is_for_cpu(x) && has_rows));
   };
   std::vector<int> order = count_to(length(axes));
   std::ranges::stable_partition(order, moves_rows);

@@ -4,8 +4,6 @@
 
 namespace axfuse {
 
-bool is_for_cpu(const Tensor& x) { return !x.site().graph->on_gpu && x.site().graph->widest_float == DType::float64; }
-
 Tensor multiply_add(const Operand& a, const Operand& b, const Tensor& c) {
   return is_float(c.dtype()) ? map(Op::fma, {a, b, c}) : a * b + c;
 }
@@ -83,7 +81,7 @@ Moments precise_moments(const Tensor& x, const std::vector<int>& axes) {
   for (const int axis : axes) sample = sample.slice(axis, 0, 1);
   Tensor shift = where(abs(sample) < infinity, sample, 0).to(DType::float64);
   // Both sums then share one subtraction.
-  if (!x.site().graph->on_gpu) shift = shift.derive(Materialize{}, {shift.id()}, shift.dtype(), shift.shape());
+  if (!is_for_gpu(x)) shift = shift.derive(Materialize{}, {shift.id()}, shift.dtype(), shift.shape());
   const Tensor deviation = wide - shift;
   const Tensor total = deviation.sum(axes);
   const Tensor offset = total / scalar(x.site(), count_of(x, axes), DType::float64);

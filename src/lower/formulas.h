@@ -6,8 +6,6 @@
 
 namespace axfuse {
 
-[[nodiscard]] bool is_for_cpu(const Tensor& x);
-
 // Pieces that several operators are made of.
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();

@@ -123,7 +123,7 @@ struct Channels {
   static std::optional<Channels> of(Call& call) {
     constexpr int64_t long_plane = 64;
     const Tensor x = call.widened("input");
-    if (call.on_gpu() || x.is_empty() || count_of(x, other_axes(x.rank(), {0, 1})).hint() < long_plane)
+    if (is_for_gpu(x) || x.is_empty() || count_of(x, other_axes(x.rank(), {0, 1})).hint() < long_plane)
       return std::nullopt;
     call.ignore({"N", "C", "HxW"});
     return Channels{x, call.size("group")};

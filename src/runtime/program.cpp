@@ -130,6 +130,10 @@ struct Runner {
     workspace.addresses[step.buffer] = workspace.blocks[step.block].reserve(std::max<int64_t>(value(step.bytes), 0));
   }
 
+  void operator()(const Program::Carve& step) const {
+    workspace.addresses[step.buffer] = static_cast<std::byte*>(workspace.addresses[step.from]) + step.offset;
+  }
+
   void raise_failure(const Report& report) const {
     if (report.failure == Report::none) return;
     const Failure& failure = program.failures[report.failure];

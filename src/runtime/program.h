@@ -59,10 +59,16 @@ struct Program {
     int buffer = 0;
     Size bytes;
   };
+  /// Puts a buffer at an offset in the memory of another.
+  struct Carve {
+    int buffer = 0;
+    int from = 0;
+    int64_t offset = 0;
+  };
   struct Release {
     NodeId object = 0;
   };
-  using Step = std::variant<Receive, Verify, Isolate, CallHost, AllocateTensor, AllocateBlock, Kernel,
+  using Step = std::variant<Receive, Verify, Isolate, CallHost, AllocateTensor, AllocateBlock, Carve, Kernel,
                             std::shared_ptr<const DeviceKernel>, Release>;
 
   std::vector<Step> steps;

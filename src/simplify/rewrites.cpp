@@ -1,6 +1,7 @@
 #include "simplify/rewrites.h"
 
 #include "ir/support.h"
+#include "simplify/borders.h"
 
 namespace axfuse {
 namespace {
@@ -109,7 +110,7 @@ std::optional<Tensor> cut_at_borders(Site site, const Node& node, const std::vec
   for (int k = 0; k < length(node.operands); ++k)
     leaves *=
         sole_use[k] && position_of(node.operands, node.operands[k]) == k ? leaves_of(*site.graph, node.operands[k]) : 1;
-  const bool cuts_again = leaves <= most_leaves && !site.graph->on_gpu;
+  const bool cuts_again = leaves <= most_leaves && site.graph->processor != Processor::gpu;
   for (int k = 0; k < length(node.operands); ++k) {
     const Node joined = (*site.graph)[node.operands[k]];
     const auto* inner = joined.as<Concat>();
@@ -184,7 +185,7 @@ std::optional<Tensor> map_before_stretching(Site site, const Node& node) {
 bool selects_columns(const Node& whole, const Tensor& piece) {
   const Size width = piece.shape().back();
   return whole.shape.back().is_static() && whole.shape.back().constant() <= cut_limit && width.is_static() &&
-         (width == 1 || !piece.site().graph->on_gpu);
+         (width == 1 || !is_for_gpu(piece));
 }
 
 /// `whole` with the columns of `piece` from position `start` of the last axis.
@@ -199,8 +200,7 @@ Tensor with_columns(Tensor whole, const Tensor& piece, int64_t start) {
 /// A run of rows or columns among constants, as in the gradient of `x[:, 1:]` or `point[:, 0]`. Only the borders are
 /// then filled, and users can be cut at them.
 std::optional<Tensor> rewrite_overlay(const Tensor& base, Tensor piece, const Node& node, IndexMap region) {
-  if (base.site().graph->on_gpu || !(*base.site().graph)[base.id()].is<Constant>() || piece.is_empty())
-    return std::nullopt;
+  if (is_for_gpu(base) || !(*base.site().graph)[base.id()].is<Constant>() || piece.is_empty()) return std::nullopt;
   if (piece.rank() == base.rank() - 1) {
     const int selected = position_of(transformed(region, std::mem_fn(&Affine::steps)), Shape(piece.rank(), 0));
     if (selected == base.rank()) return std::nullopt;
@@ -227,7 +227,7 @@ std::optional<Tensor> rewrite_interleaving(const Tensor& base, const Tensor& pie
   const Graph& graph = *base.site().graph;
   const Node& source = graph[graph[base.id()].is<Reshape>() ? graph[base.id()].operands[0] : base.id()];
   const bool is_cheap = source.is<Constant>() || (source.is<Map>() && source.as<Map>()->op == Op::select);
-  if (graph.on_gpu || !is_cheap || base.rank() == 0 || piece.rank() != base.rank()) return std::nullopt;
+  if (is_for_gpu(base) || !is_cheap || base.rank() == 0 || piece.rank() != base.rank()) return std::nullopt;
   const Size start = std::exchange(region.back().offset, 0);
   const Size step = std::exchange(region.back().steps.back(), 1);
   if (!start.is_static() || !step.is_static() || step.constant() < 2 || step.constant() > cut_limit ||
@@ -270,6 +270,7 @@ std::optional<Tensor> rewrite(Site site, const Node& node, const std::vector<boo
     return piece ? *piece : x.view(view->source, node.shape);
   }
   if (node.is<Scatter>() && Tensor(site, node.operands[1]).is_empty()) return x;
+  if (const std::optional<Tensor> chosen = is_for_gpu(x) ? choose_at_borders(site, node) : std::nullopt) return chosen;
   if (const auto* joined = node.as<Concat>()) return rewrite_concat(site, node, joined->axis);
   if (const auto* overlay = node.as<Overlay>()) {
     const Tensor piece(site, node.operands[1]);

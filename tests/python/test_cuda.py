@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.metadata
+import math
 import runpy
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import axfuse
 import fuzz
 import pytest
 import torch
+import torch.nn.functional as F
 from axfuse import _backend, _graph, _preparation, _targets
 from support import DTYPES, assert_close, assert_same_run, check, on_gpu, sample, use_accelerator, whole
 from torch import randint, randn
@@ -56,6 +58,62 @@ def test_code_does_not_grow_with_the_number_of_like_pieces():
         return len(report.kernels[0].listing.splitlines())
 
     assert lines(120) <= 2 * lines(12)
+
+
+AMONG_BORDERS = {
+    "padded_stencil": lambda x: (y := F.pad(x * 2, (1, 2, 3, 0), value=-7))[:, 3:, 1:] - y[:, :-3, :-1],
+    "rolled_stencil": lambda x: x.roll(1, 1) + x.roll(-3, 2) - x.roll((2, 5), (0, 2)) * x,
+    "pooled": lambda x: F.max_pool2d(x, 3, 2, 1) + F.avg_pool2d(x, 3, 2, 1, divisor_override=4),
+    "slice_among_zeros": lambda x: torch.zeros_like(x).slice_scatter(x[:, 2:-1], 1, 1, -2) + x,
+    "strided_slice_among_ones": lambda x: torch.ones_like(x).slice_scatter(x[..., 1::3], 2, 1, None, 3) * x,
+    "row_among_zeros": lambda x: torch.zeros_like(x).select_scatter(x[:, 0], 1, 4) - x,
+}
+
+
+@pytest.mark.parametrize("name", AMONG_BORDERS)
+def test_values_among_borders_are_read_where_they_are(name):
+    (kernel,) = check(AMONG_BORDERS[name], whole(5, 70, 131), exact=True).kernels
+    assert kernel.listing.count("INLINE void part") == 1
+    assert "__sync" not in kernel.listing
+
+
+@pytest.mark.parametrize("name", AMONG_BORDERS)
+def test_borders_with_symbolic_sizes_and_gradients(name):
+    compiled = torch.compile(AMONG_BORDERS[name], backend="axfuse", dynamic=True)
+    for shape in [(3, 24, 40), (2, 7, 9)]:
+        x = torch.randperm(math.prod(shape)).view(shape).float()
+        assert_same_run(compiled, AMONG_BORDERS[name], (x.requires_grad_(),))
+
+
+@pytest.mark.parametrize(
+    ("program", "kernels"),
+    [
+        (lambda x: (x - x.amax(0)) * (x.sum(0) + x.square().sum(0)).exp2().clamp(max=2), 3),
+        (lambda x: x.sum() * x.amax() + x[:, 1:].amin(), 2),
+    ],
+    ids=["columns", "all"],
+)
+def test_partial_results_are_merged_where_they_are_used(program, kernels):
+    check(program, whole(9000, 50), kernels=kernels)
+
+
+def test_a_scatter_checks_its_indices_as_it_reads_them():
+    def program(x, source, target):
+        return torch.zeros_like(x).index_add(0, target, x[source])
+
+    fill, scatter = check(program, whole(20_000, 3), *randint(20_000, (2, 30_000)), exact=True).kernels
+    assert (fill.listing.count("fail("), scatter.listing.count("fail(")) == (0, 2)
+
+
+@pytest.mark.parametrize("use", ["x[index][:1] * 2", "x[index][::2].sum(0)", "x[index][:, :0].sum()"])
+def test_a_bad_index_is_found_where_no_kernel_reads_it(use):
+    script = (
+        "import sys, torch\n"
+        "x, index = torch.zeros(50, 8, device=sys.argv[1]), torch.tensor([3, 50, 7], device=sys.argv[1])\n"
+        f"torch.compile(lambda x, index: {use}, backend='axfuse')(x, index).cpu()\n"
+    )
+    command = [sys.executable, "-c", script, str(torch.get_default_device())]
+    assert "index 50 is out of bounds" in subprocess.run(command, capture_output=True, text=True).stdout
 
 
 def test_a_bad_index_is_reported_with_its_line(tmp_path):

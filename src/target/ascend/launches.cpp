@@ -44,10 +44,10 @@ class AscendLaunches {
   }
   [[nodiscard]] bool ordered() const { return npu_.settings().ordered; }
   [[nodiscard]] static TileProgram code_of(const Part& part) { return translate(part); }
-  static bool chain(const Draft::value_type&, const Part&) { return false; }
+  static bool chain(const Draft&, const Part&) { return false; }
 
-  [[nodiscard]] static bool has_room(const Draft& draft, const TileProgram& added) {
-    size_t arguments = added.parameters.size();
+  [[nodiscard]] static bool make_room(const Draft& draft, const Draft::value_type& added) {
+    size_t arguments = added.second.parameters.size();
     for (const auto& [part, program] : draft) arguments += program.parameters.size();
     return arguments <= argument_limit;
   }

@@ -9,6 +9,21 @@ namespace axfuse::cuda {
 
 using Kind = Instr::Kind;
 
+namespace {
+
+Size magnitude(const Size& size) { return max(size, -size); }
+
+/// Whether a value that is computed from positions may be computed like an offset, in `Index`.
+bool is_modest(const Index& index) {
+  constexpr int64_t limit = 1 << 16;
+  const auto is_small = [](const Size& size) {
+    return size.is_static() && size.constant() > -limit && size.constant() < limit;
+  };
+  return is_small(index.offset) && std::ranges::all_of(index.terms, is_small, &Index::Term::coefficient);
+}
+
+}  // namespace
+
 Body::Body(Code& code, Memory& memory, const Nest& nest, const std::vector<Failure>& failures)
     : code_(code),
       memory_(memory),
@@ -18,13 +33,13 @@ Body::Body(Code& code, Memory& memory, const Nest& nest, const std::vector<Failu
       name_(code.new_name()) {
   for (const Instr& instr : nest.code) {
     if (instr.touches_memory()) require_room(instr.indices[0], false);
+    if (instr.kind == Kind::index && is_modest(instr.indices[0])) require_room(instr.indices[0], true);
     if (instr.kind != Kind::digit && instr.kind != Kind::bound) continue;
     for (const Index& index : instr.indices) require_room(index, true);
   }
 }
 
 void Body::require_room(const Index& index, bool with_offset) {
-  const auto magnitude = [](const Size& size) { return max(size, -size); };
   Size total = with_offset ? magnitude(index.offset) : 0;
   for (const auto& [ref, coefficient] : index.terms) total += magnitude(coefficient) * nest_.extent_of(ref);
   code_.require_room(total);
@@ -57,8 +72,9 @@ std::string Body::compute(const Point& point, const Instr& instr) {
     return code_.value("{}in_range({}, {})", instr.wraps ? "wrapped_" : "", operands[0], size(0));
 
   // A tensor's value may be of any size, and wraps.
+  const bool is_wide = instr.kind == Kind::index && !is_modest(instr.indices[0]);
   const auto number = [&](const Size& n) {
-    return instr.kind == Kind::index ? fmt::format("u64({})", code_.number({-1, n})) : code_.index(n);
+    return is_wide ? fmt::format("u64({})", code_.number({-1, n})) : code_.index(n);
   };
   std::string sum = number(instr.indices[0].offset);
   for (const auto& [ref, coefficient] : instr.indices[0].terms) {

@@ -2,6 +2,7 @@
 
 #include "ir/support.h"
 #include "kernel/packing.h"
+#include "target/cuda/chains.h"
 #include "target/cuda/launcher.h"
 
 namespace axfuse::cuda {
@@ -12,10 +13,14 @@ constexpr size_t argument_limit = 1536;
 /// Distinct code in one kernel. More compiles faster as several, side by side.
 constexpr size_t code_limit = 96 * 1024;
 
+/// A part that could do with smaller blocks loses little in blocks up to this size.
+constexpr int shared_block_limit = 256;
+
 class CudaLaunches {
  public:
   using Code = PartCode;
-  using Draft = std::vector<std::pair<Part, Code>>;
+  using Entry = std::pair<Part, Code>;
+  using Draft = std::vector<Entry>;
 
   CudaLaunches(const Graph& graph, Loops& loops, const Gpu& gpu) : graph_(graph), loops_(loops), gpu_(gpu) {}
 
@@ -23,25 +28,50 @@ class CudaLaunches {
     return cuda::parts_for(member, ordered(), loops_);
   }
   [[nodiscard]] bool ordered() const { return gpu_.settings().ordered; }
-  [[nodiscard]] Code code_of(const Part& part) const { return emit(part, loops_.failures, features(true)); }
-
-  [[nodiscard]] static bool has_room(const Draft& draft, const Code& added) {
-    size_t arguments = added.arguments.size();
-    std::set<std::string_view> bodies;
-    size_t code_size = 0;
-    for (const auto& [part, code] : draft) {
-      arguments += code.arguments.size() + 2;
-      if (bodies.insert(code.body).second) code_size += code.body.size();
-    }
-    return added.threads == draft.front().second.threads && arguments < argument_limit &&
-           (bodies.contains(added.body) || code_size + added.body.size() < code_limit);
+  [[nodiscard]] Code code_of(const Part& part, int block = 0) const {
+    return emit(part, loops_.failures, features(true), block);
   }
 
-  bool chain(std::pair<Part, Code>& first, const Part& second) const {
-    std::optional<Part> both = chained(first.first, second);
-    if (!both) return false;
-    first.second = emit(*both, loops_.failures, features(true), first.second.threads);
-    first.first = std::move(*both);
+  /// All parts of a launch have blocks of one size.
+  [[nodiscard]] bool make_room(Draft& draft, Entry& added) const {
+    if (!has_room(draft, added.second)) return false;
+    const int present = draft.front().second.threads;
+    const int wanted = added.second.threads;
+    if (present == wanted) return true;
+    const auto adapts_to = [](int block) {
+      return [block](const Entry& entry) {
+        return is_brief(entry.first) || (block >= entry.second.threads && block <= shared_block_limit);
+      };
+    };
+    if (adapts_to(present)(added)) {
+      added.second = code_of(added.first, present);
+      return true;
+    }
+    if (!std::ranges::all_of(draft, adapts_to(wanted))) return false;
+    for (auto& [part, code] : draft) code = code_of(part, wanted);
+    return true;
+  }
+
+  bool chain(Draft& draft, const Part& part) const {
+    const auto is_needed = [&](const Entry& entry) { return conflict(entry.first, part); };
+    std::vector<const Part*> parts;
+    for (const Entry& entry : draft) {
+      if (is_needed(entry)) parts.push_back(&entry.first);
+    }
+    if (parts.empty()) {
+      Entry entry(part, code_of(part));
+      if (!make_room(draft, entry)) return false;
+      draft.push_back(std::move(entry));
+      return true;
+    }
+    parts.push_back(&part);
+    std::optional<Part> all = chained(parts);
+    if (!all) return false;
+    const bool is_alone = std::ranges::all_of(draft, is_needed);
+    Code code = code_of(*all, is_alone ? 0 : draft.front().second.threads);
+    if (!has_room(draft, code)) return false;
+    std::erase_if(draft, is_needed);
+    draft.emplace_back(std::move(*all), std::move(code));
     return true;
   }
 
@@ -65,6 +95,17 @@ class CudaLaunches {
   std::vector<std::string> sources;
 
  private:
+  [[nodiscard]] static bool has_room(const Draft& draft, const Code& added) {
+    size_t arguments = added.arguments.size();
+    std::set<std::string_view> bodies;
+    size_t code_size = 0;
+    for (const auto& [part, code] : draft) {
+      arguments += code.arguments.size() + 2;
+      if (bodies.insert(code.body).second) code_size += code.body.size();
+    }
+    return arguments < argument_limit && (bodies.contains(added.body) || code_size + added.body.size() < code_limit);
+  }
+
   [[nodiscard]] Features features(bool aligned) const { return {aligned, gpu_.settings().architecture >= 90}; }
 
   const Graph& graph_;

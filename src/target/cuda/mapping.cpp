@@ -2,6 +2,7 @@
 
 #include <bit>
 
+#include "fuse/digits.h"
 #include "ir/support.h"
 
 namespace axfuse::cuda {
@@ -20,8 +21,9 @@ constexpr int line_threads = 8;
 constexpr int thread_elements = 4;
 /// Packs that a thread keeps in registers while its team reduces a row.
 constexpr int row_steps = 4;
-/// Instructions in one thread's batch, beyond which more steps would only cost registers and compile time.
+/// Instructions and loads in one thread's batch, beyond which more steps would only cost registers and compile time.
 constexpr double batch_cost = 1024;
+constexpr double batch_loads = 40;
 
 int power_of_two_above(double value) {
   return static_cast<int>(std::bit_ceil(static_cast<uint64_t>(std::clamp(std::ceil(value), 1.0, 0x1p30))));
@@ -32,8 +34,9 @@ struct Traffic {
   int nest;
   const Instr* access;
   double bytes;
+  Index offset;  ///< away from any borders
 
-  [[nodiscard]] int64_t stride(int axis) const { return std::abs(access->indices[0].coefficient(axis).hint()); }
+  [[nodiscard]] int64_t stride(int axis) const { return std::abs(offset.coefficient(axis).hint()); }
 };
 
 class Mapper {
@@ -46,7 +49,8 @@ class Mapper {
         if (!instr.touches_memory() || part.scratch.contains(instr.buffer)) continue;
         // An int64 is mostly an index, which should not decide how the data move.
         const double size = instr.dtype == DType::int64 ? 2 : byte_size(instr.dtype) * (instr.is_store() ? 1.5 : 1);
-        traffic_.push_back({k, &instr, size * estimated_volume(nest, moving_axes(instr, varies))});
+        traffic_.push_back({k, &instr, size * estimated_volume(nest, moving_axes(instr, varies)),
+                            away_from_borders(nest, instr.indices[0])});
       }
     }
     std::ranges::stable_sort(traffic_, std::greater(), &Traffic::bytes);
@@ -116,9 +120,9 @@ class Mapper {
       const bool stores_pack =
           std::ranges::all_of(along, [&](const Traffic& t) { return !t.access->is_store() || packs(t); });
       const bool fills_device = nest || part_.nests[0].work() >= few_threads * loop.lanes;
-      if (fills_device && loop.extent.hint() % loop.lanes == 0 && stores_pack &&
-          (along.empty() || std::ranges::any_of(along, packs)))
-        return;
+      // A load of single lanes passes each cache line once for every lane.
+      const bool enough_pack = 3 * std::ranges::count_if(along, packs) >= length(along);
+      if (fills_device && loop.extent.hint() % loop.lanes == 0 && stores_pack && enough_pack) return;
     }
   }
 
@@ -199,9 +203,7 @@ class Mapper {
     for (int k = 0; k < length(part_.nests); ++k) {
       const auto& [outer, inner, shares_inner] = mapping_.nests[k];
       const double around = shares_inner && mapping_.columns ? 1 : estimate(outer.count());
-      const double chunks =
-          part_.lead == Part::Lead::chunks ? static_cast<double>(mapping_.rows.loops[0].extent.hint()) : 1;
-      longest = std::max(longest, around * (shares_inner ? estimate(inner.count()) / chunks : 1));
+      longest = std::max(longest, around * (shares_inner ? estimate(inner.count()) / chunks() : 1));
       if (shares_inner && part_.nests[k].has(Role::scanned)) largest = std::min(largest, mapping_.columns ? 1 : warp);
     }
 
@@ -213,8 +215,14 @@ class Mapper {
   }
 
   [[nodiscard]] int affordable_steps(int nest, int lanes) const {
-    return static_cast<int>(
-        std::clamp<double>(batch_cost / (std::max(part_.nests[nest].cost(), 1.0) * lanes), 1, row_steps));
+    const Nest& own = part_.nests[nest];
+    const auto loads = static_cast<double>(std::ranges::count(own.code, Instr::Kind::load, &Instr::kind));
+    const double points = std::min(batch_cost / std::max(own.cost(), 1.0), batch_loads / std::max(loads, 1.0));
+    return static_cast<int>(std::clamp<double>(points / lanes, 1, row_steps));
+  }
+
+  [[nodiscard]] double chunks() const {
+    return part_.lead == Part::Lead::chunks ? static_cast<double>(mapping_.rows.loops[0].extent.hint()) : 1;
   }
 
   void share_out(int nest) {
@@ -234,8 +242,8 @@ class Mapper {
     // Two of the largest blocks share a multiprocessor only if each thread has few registers.
     const int most = mapping_.block == largest_block ? row_steps / 2 : row_steps;
     const int lanes = mapping_.rows.lanes() * outer.lanes() * inner.lanes();
-    innermost.steps =
-        static_cast<int>(std::clamp<double>(estimate(per_thread), 1, std::min(most, affordable_steps(nest, lanes))));
+    const double in_chunk = std::ceil(estimate(per_thread) / (inner.loops.empty() ? 1 : chunks()));
+    innermost.steps = static_cast<int>(std::clamp<double>(in_chunk, 1, std::min(most, affordable_steps(nest, lanes))));
   }
 
   const Part& part_;

@@ -11,6 +11,8 @@ namespace {
 /// Enough blocks for the largest devices. A constant keeps the order of a sum the same on all of them.
 constexpr int64_t wanted_blocks = 1024;
 constexpr int64_t chunk_work = 8192;
+/// A chunk of one row leaves a single partial result, so it may be shorter.
+constexpr int64_t row_chunk_work = 2048;
 /// Neighbouring columns that a block reduces together.
 constexpr int64_t block_columns = 128;
 /// Every owner reads all of a scatter's indices, so more would cost more than they save.
@@ -52,7 +54,9 @@ Size count_chunks(const Member& member, const std::vector<AxisId>& rows) {
     return 1;
   const int64_t run = columns ? block_columns : 1;
   const Size blocks = max(ceil_div(kept, run), 1);
-  return max(min(floor_div(wanted_blocks, blocks), floor_div(reduced * min(kept, run), chunk_work)), 1);
+  return max(
+      min(floor_div(wanted_blocks, blocks), floor_div(reduced * min(kept, run), columns ? chunk_work : row_chunk_work)),
+      1);
 }
 
 /// Atomics on one address take turns, so many sources for few destinations first combine within each block.
@@ -104,24 +108,6 @@ PartSequence parts_for(const Member& member, bool ordered, Loops& loops) {
   }
   const std::vector<AxisId> rows = axes_with(member, {Role::parallel, Role::scattered});
   return in_chunks(member, rows, member.nest.has(Role::reduced) ? count_chunks(member, rows) : 1, loops);
-}
-
-std::optional<Part> chained(const Part& first, const Part& second) {
-  constexpr int nest_limit = 4;
-  if (length(first.nests) + length(second.nests) > nest_limit) return std::nullopt;
-  Part both;
-  for (const Part* part : {&first, &second}) {
-    if (part->lead != Part::Lead::rows) return std::nullopt;
-    for (const Nest& nest : part->nests) {
-      const auto is_bounded = [](const Axis& axis) {
-        return provably_le(axis.extent, wanted_blocks) && axis.role != Role::ragged;
-      };
-      if (nest.work() > 2 * wanted_blocks || !std::ranges::all_of(nest.axes, is_bounded)) return std::nullopt;
-      both.nests.push_back(nest);
-    }
-    both.guards.insert(both.guards.end(), part->guards.begin(), part->guards.end());
-  }
-  return both;
 }
 
 }  // namespace axfuse::cuda

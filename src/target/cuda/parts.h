@@ -5,6 +5,7 @@
 namespace axfuse::cuda {
 
 inline constexpr Costs costs{.accelerator = true,
+                             .failure_is_fatal = true,
                              .storing = 64,
                              .extra_kernel = 5e7,
                              .float64 = 4,
@@ -18,8 +19,5 @@ inline constexpr Costs costs{.accelerator = true,
 
 /// The parts that run one nest. Scatters that are `ordered` use no atomics.
 [[nodiscard]] PartSequence parts_for(const Member& member, bool ordered, Loops& loops);
-
-/// One part that runs both in order in a single block, if that is faster than a launch for the second.
-[[nodiscard]] std::optional<Part> chained(const Part& first, const Part& second);
 
 }  // namespace axfuse::cuda
