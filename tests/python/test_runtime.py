@@ -101,7 +101,7 @@ def test_a_compiled_frame_calls_the_kernels_with_no_python_between():
     x = randn(3, 4)
     before, ours = python_calls_of("eager", x), python_calls_of("axfuse", x)
     assert "_fn" in before
-    assert not {"_fn", "hooks_ids_fn", "record_pregraph_bytecode_enter"} & set(ours)
+    assert not {"_fn", "hooks_ids_fn", "_get_current_annotation", "record_pregraph_bytecode_enter"} & set(ours)
     assert python_calls_of("eager", x) == before
 
 

@@ -12,9 +12,11 @@ from typing import Any
 import torch
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy, set_eval_frame
 from torch._dynamo import symbolic_convert
-from torch._dynamo.guards import GuardBuilder
 
 from axfuse._native import Executable
+
+# Each calls Python, and neither hooks nor annotations change a graph that saves nothing for a backward pass.
+_GUARDS_FOR_TRAINING = ("AUTOGRAD_SAVED_TENSORS_HOOKS", "FX_ANNOTATION")
 
 
 def _frame_being_compiled() -> Any:
@@ -55,7 +57,7 @@ def _unwrap(frame: Any, entry: Callable[..., Any], saves_tensors: bool) -> None:
         if getattr(frame.global_scope.get(name), "_torchdynamo_orig_callable", None) is not entry:
             continue
         frame.global_scope[name] = entry
-        # This graph is the whole frame, so nothing else needs the guard.
-        on_hooks = [guard for guard in frame.guards if guard.create_fn is GuardBuilder.AUTOGRAD_SAVED_TENSORS_HOOKS]
-        for guard in [] if saves_tensors else on_hooks:
+        # This graph is the whole frame, so nothing else needs these guards.
+        needless = [guard for guard in frame.guards if guard.create_fn_name() in _GUARDS_FOR_TRAINING]
+        for guard in [] if saves_tensors else needless:
             frame.guards.inner.remove(guard)
