@@ -39,6 +39,7 @@ class Linker {
     find_last_uses();
     if (loops_.costs.accelerator) plan_slabs();
     receive_inputs();
+    choose_threads();
     for (int step = 0; step < length(schedule_.steps); ++step) {
       std::visit([&](const auto& action) { add(action, step); }, schedule_.steps[step]);
     }
@@ -134,6 +135,24 @@ class Linker {
     program_.steps.emplace_back(std::move(isolate));
   }
 
+  void choose_threads() {
+    Size cost;
+    for (const auto& step : schedule_.steps) {
+      const auto* planned = std::get_if<PlannedKernel>(&step);
+      const auto* kernel = planned == nullptr ? nullptr : std::get_if<Kernel>(&planned->kernel);
+      if (kernel == nullptr) continue;
+      for (const Sweep& sweep : kernel->phases[Kernel::main]) cost += sweep.cost;
+    }
+    if (cost.is_static() ? ThreadTrials::is_doubtful(cost.constant()) : is_known(cost))
+      program_.steps.emplace_back(Program::ChooseThreads{cost});
+  }
+
+  [[nodiscard]] bool is_known(const Size& size) const {
+    std::vector<int> symbols;
+    size.collect_symbols(symbols);
+    return std::ranges::all_of(symbols, [&](int symbol) { return defined_[symbol]; });
+  }
+
   void receive(NodeId id, std::string name, bool written) {
     const Node& node = graph_[id];
     const HostValue& held = *node.host_value();
@@ -160,9 +179,7 @@ class Linker {
 
   void verify_what_is_known() {
     std::erase_if(pending_, [&](const Assumption& assumption) {
-      std::vector<int> symbols;
-      (assumption.left - assumption.right).collect_symbols(symbols);
-      if (!std::ranges::all_of(symbols, [&](int symbol) { return defined_[symbol]; })) return false;
+      if (!is_known(assumption.left - assumption.right)) return false;
       program_.steps.emplace_back(
           Program::Verify{assumption.left, assumption.right,
                           describe(graph_.origins[assumption.origin]) + ": " + assumption.complaint, assumption.error});

@@ -6,9 +6,9 @@
 namespace axfuse {
 namespace {
 
-/// What sorting a source to its tile, and reading it out of order, adds to its cost.
-constexpr int64_t routing_cost = 100;
-constexpr int64_t indices_per_worker = 8 * 1024;
+/// What sorting a source to its tile costs, and what reading it out of order adds.
+constexpr int64_t sorting_cost = 100;
+constexpr int64_t disorder_cost = 35;
 
 std::span<int64_t> evaluate(const SizeList& sizes, std::span<const int64_t> symbols,
                             std::pmr::monotonic_buffer_resource& memory) {
@@ -100,9 +100,12 @@ void BoundSweep::route_sources(const Sweep& sweep, const Workspace& workspace, H
   });
   BoundAxis& axis = axes_[0];
   const int workers = workers_for(cost_, host);
-  const bool sorting_pays = !axis.reduced && cost_ / sources * (workers - 1) >= routing_cost;
-  routed_ = route(vectors, {axis.extent, axis.tile, sorting_pays ? workers : 1},
-                  share_out(sources, indices_per_worker, host), host);
+  const int sorters = share_out(sources * sorting_cost, 2 * cost_per_worker, host);
+  // Sorting starts the threads twice more.
+  const int64_t sorted_cost =
+      sources * sorting_cost / sorters + 2 * cost_per_worker + (cost_ + sources * disorder_cost) / workers;
+  const bool sorting_pays = !axis.reduced && sorted_cost < cost_;
+  routed_ = route(vectors, {axis.extent, axis.tile, sorting_pays ? workers : 1}, sorters, host);
   axis.count = (axis.reduced ? reduced_tiles_ : kept_tiles_) = length(routed_.borders) - 1;
 }
 

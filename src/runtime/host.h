@@ -83,6 +83,9 @@ class Host {
   virtual void run_workers(int workers, WorkerFunction work) = 0;
   /// Where an accelerator's kernels queue. Memory that is released may be used again by later work in it.
   virtual void* stream() { return nullptr; }
+
+  /// Keeps this call's kernels on the calling thread.
+  bool runs_alone = false;
 };
 
 class KernelScope {

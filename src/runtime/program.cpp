@@ -2,6 +2,8 @@
 
 #include <fmt/ranges.h>
 
+#include <chrono>
+
 #include "ir/support.h"
 #include "runtime/launcher.h"
 
@@ -17,6 +19,9 @@ struct Runner {
   const Program& program;
   Host& host;
   Workspace& workspace;
+  /// Set if this call is a trial.
+  const Program::ChooseThreads* timed = nullptr;
+  std::chrono::duration<double> kernel_time{};
 
   [[nodiscard]] int64_t value(const Size& size) const { return size.evaluate(workspace.symbols); }
 
@@ -117,6 +122,14 @@ struct Runner {
     }
   }
 
+  void operator()(const Program::ChooseThreads& step) {
+    const int64_t cost = value(step.cost);
+    if (!ThreadTrials::is_doubtful(cost)) return;
+    const ThreadTrials::Turn turn = step.trials->next_turn(cost);
+    host.runs_alone = turn.alone;
+    if (turn.timed) timed = &step;
+  }
+
   void operator()(const Program::CallHost& step) const {
     host.call(step.external, step.operands, workspace.symbols, step.result);
   }
@@ -141,7 +154,12 @@ struct Runner {
                     replaced(replaced(failure.message, "{value}", report.value), "{bound}", value(failure.bound)));
   }
 
-  void operator()(const Kernel& kernel) const { raise_failure(launch(kernel, program.functions, workspace, host)); }
+  void operator()(const Kernel& kernel) {
+    using Clock = std::chrono::steady_clock;
+    const Clock::time_point start = timed == nullptr ? Clock::time_point() : Clock::now();
+    raise_failure(launch(kernel, program.functions, workspace, host));
+    if (timed != nullptr) kernel_time += Clock::now() - start;
+  }
 
   void operator()(const std::shared_ptr<const DeviceKernel>& kernel) const {
     for (const auto& [axis_size, index_count] : kernel->guards) {
@@ -162,8 +180,11 @@ void Program::run(Host& host, Workspace& workspace) const {
   workspace.addresses.resize(buffer_count);
   if (length(workspace.blocks) < block_count) workspace.blocks.resize(block_count);
   const std::unique_ptr<Workspace, void (*)(Workspace*)> scope(&workspace, [](Workspace* used) { used->trim(); });
-  const Runner runner{*this, host, workspace};
+  host.runs_alone = false;
+  Runner runner{*this, host, workspace};
   for (const Step& step : steps) std::visit(runner, step);
+  if (runner.timed != nullptr)
+    runner.timed->trials->record(host.runs_alone, runner.value(runner.timed->cost), runner.kernel_time.count());
 }
 
 }  // namespace axfuse

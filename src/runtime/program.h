@@ -6,6 +6,7 @@
 
 #include "ir/launch.h"
 #include "runtime/host.h"
+#include "runtime/thread_trials.h"
 #include "runtime/workspace.h"
 
 namespace axfuse {
@@ -43,6 +44,11 @@ struct Program {
     std::vector<Input> inputs;
     bool refuses = false;  ///< any overlap is an error, since the graph may read the input after the write
   };
+  /// Decides whether this call's kernels, which cost this much together, use more than one thread.
+  struct ChooseThreads {
+    Size cost;
+    std::shared_ptr<ThreadTrials> trials = std::make_shared<ThreadTrials>();
+  };
   struct CallHost {
     int external = 0;
     std::vector<NodeId> operands;
@@ -68,8 +74,8 @@ struct Program {
   struct Release {
     NodeId object = 0;
   };
-  using Step = std::variant<Receive, Verify, Isolate, CallHost, AllocateTensor, AllocateBlock, Carve, Kernel,
-                            std::shared_ptr<const DeviceKernel>, Release>;
+  using Step = std::variant<Receive, Verify, Isolate, ChooseThreads, CallHost, AllocateTensor, AllocateBlock, Carve,
+                            Kernel, std::shared_ptr<const DeviceKernel>, Release>;
 
   std::vector<Step> steps;
   std::vector<NodeId> inputs;

@@ -11,7 +11,7 @@ inline constexpr int64_t cost_per_worker = 96 * 1024;
 
 /// How many threads some work repays.
 [[nodiscard]] inline int share_out(int64_t work, int64_t work_per_worker, Host& host) {
-  if (work < 2 * work_per_worker) return 1;
+  if (work < 2 * work_per_worker || host.runs_alone) return 1;
   return static_cast<int>(std::min<int64_t>(host.thread_count(), work / work_per_worker));
 }
 

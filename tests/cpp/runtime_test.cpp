@@ -5,6 +5,7 @@
 
 #include "ir/support.h"
 #include "runtime/router.h"
+#include "runtime/thread_trials.h"
 #include "target/object_cache.h"
 #include "test_graph.h"
 #include "test_host.h"
@@ -79,6 +80,36 @@ TEST(Router, KeepsTilesWithinTheirCapacityAndForcesBadIndices) {
   EXPECT_EQ(tiles.borders, std::vector<int64_t>({0, 4, 8, 10}));
   EXPECT_EQ(tiles.starts[0], std::vector<int64_t>({0, 2, 2, 6}));
   EXPECT_EQ(positions, std::vector<int32_t>({2, 5, 0, 1, 3, 4}));
+}
+
+/// How many of 10,000 calls run alone, if they then take `alone` seconds and otherwise one.
+int calls_alone(ThreadTrials& trials, double alone, int64_t cost = 1 << 20) {
+  int count = 0;
+  for (int call = 0; call < 10'000; ++call) {
+    const ThreadTrials::Turn turn = trials.next_turn(cost);
+    if (turn.timed) trials.record(turn.alone, cost, turn.alone ? alone : 1);
+    count += turn.alone ? 1 : 0;
+  }
+  return count;
+}
+
+TEST(ThreadTrials, FollowWhicheverWayIsFasterAndSeldomTryTheOther) {
+  ThreadTrials trials;
+  EXPECT_LT(calls_alone(trials, 2), 100);
+  EXPECT_GT(calls_alone(trials, 0.5), 9000);
+  EXPECT_LT(calls_alone(trials, 2), 1000);
+}
+
+TEST(ThreadTrials, StartAnewWithAllThreadsWhenTheWorkGrows) {
+  ThreadTrials trials;
+  ASSERT_GT(calls_alone(trials, 0.5), 9000);
+  EXPECT_FALSE(trials.next_turn(1 << 23).alone);
+}
+
+TEST(ThreadTrials, GoOnAfterCallsThatFail) {
+  ThreadTrials trials;
+  for (int call = 0; call < 100; ++call) std::ignore = trials.next_turn(1 << 20);
+  EXPECT_GT(calls_alone(trials, 0.5), 5000);
 }
 
 class Cache : public ::testing::Test {
