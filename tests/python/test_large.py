@@ -24,18 +24,18 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_streamed_results(name):
-    check(PROGRAMS[name], randn(17, 512, 512), exact=True)
+    check(PROGRAMS[name], randn(25, 512, 512), exact=True)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_symbolic_sizes_cross_the_threshold(name):
     compiled = torch.compile(PROGRAMS[name], backend="axfuse", dynamic=True)
-    for shape in [(17, 512, 512), (3, 130, 130), (18, 515, 515)]:
+    for shape in [(25, 512, 512), (3, 130, 130), (26, 515, 515)]:
         assert_same_run(compiled, PROGRAMS[name], (randn(shape),), exact=True)
 
 
 @pytest.mark.cpu_only
-@pytest.mark.parametrize(("dtype", "megabytes"), [(torch.float64, 17), (torch.uint8, 25)])
+@pytest.mark.parametrize(("dtype", "megabytes"), [(torch.float64, 25), (torch.uint8, 37)])
 def test_streamed_rows_that_start_inside_cache_lines(dtype, megabytes):
     rows = (megabytes << 20) // (2051 * dtype.itemsize)
     x = torch.randint(100, (rows, 2051), dtype=dtype)
@@ -47,7 +47,7 @@ def test_streamed_rows_that_start_inside_cache_lines(dtype, megabytes):
 @pytest.mark.parametrize("vector_bytes", [16, 32, 64])
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float32, torch.float64], ids=str)
 def test_formulas_stream_rows_that_start_inside_cache_lines(dtype, vector_bytes):
-    x = randn((17 << 20) // (1001 * dtype.itemsize), 1001).to(dtype)
+    x = randn((25 << 20) // (1001 * dtype.itemsize), 1001).to(dtype)
     report = check(lambda x, y: x * y, x, x[0].clone(), exact=True, options={"vector_bytes": vector_bytes})
     assert "stream" in report.kernels[0].listing
 
@@ -60,7 +60,7 @@ def test_long_pieces_are_streamed_without_a_copy(width, dtype, vector_bytes):
     def program(x, y):
         return torch.cat([x * 2, x[:, :3], y], 1)
 
-    x, y = randn(2, (9 << 20) // (width * dtype.itemsize), width).to(dtype).unbind()
+    x, y = randn(2, (13 << 20) // (width * dtype.itemsize), width).to(dtype).unbind()
     (kernel,) = check(program, x.clone(), y.clone(), exact=True, options={"vector_bytes": vector_bytes}).kernels
     assert kernel.listing.count("streams if") == 2
     assert "scratch" not in kernel.listing
@@ -69,7 +69,7 @@ def test_long_pieces_are_streamed_without_a_copy(width, dtype, vector_bytes):
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("width", [7, 50, 197])
 def test_short_rows_off_the_line_are_streamed_by_a_copy(width):
-    x = randn((25 << 20) // (4 * width), width)
+    x = randn((37 << 20) // (4 * width), width)
     (kernel,) = check(lambda x, y: x * y, x, x[0].clone(), exact=True).kernels
     assert "scratch" in kernel.listing
     assert "prefetch" in kernel.listing
@@ -93,12 +93,12 @@ def test_a_running_sum_that_is_updated_or_written_back():
 
 
 def test_two_streamed_results_whose_rows_start_at_different_places_in_their_lines():
-    check(lambda x: (y := x * 2, y.transpose(0, 1).contiguous()), randn(16, 256, 1001), exact=True)
+    check(lambda x: (y := x * 2, y.transpose(0, 1).contiguous()), randn(24, 256, 1001), exact=True)
 
 
 def test_a_streamed_result_of_one_element_for_each_tile():
     def program(x, centres):
         return (x[:, None] - centres).square().sum(2).amin(1) + 1
 
-    x, centres = whole(1_500_000, 8), whole(512, 8)
+    x, centres = whole(2_250_000, 8), whole(512, 8)
     assert torch.equal(torch.compile(program, backend="axfuse")(x, centres)[::1009], program(x[::1009], centres))

@@ -26,6 +26,8 @@ Machine Machine::host(int widest) {
     machine.vector_registers = avx512 ? 32 : 16;
     machine.has_fma = avx2 && present.lookup("fma");
     machine.converts_float16 = avx2 && present.lookup("f16c");
+    // Stores of less than a line bypass the cache so slowly that it pays to keep a part of a larger result in it.
+    if (!avx512) machine.cache_bytes += machine.cache_bytes / 2;
     // Switching a feature off also switches off those that build on it.
     if (!avx512) features.emplace_back(avx2 ? "-avx512f" : "-avx");
   } else {
