@@ -1,5 +1,6 @@
 """`axfuse.explain`."""
 
+import inspect
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -13,6 +14,10 @@ from axfuse._report import GraphBreak, Report
 from axfuse._torch_private import tracing
 
 _GENERAL_REMEDY = "Move this code out of the compiled function, or rewrite it with tensor operations."
+# These compiles would otherwise use up the few that Dynamo allows a function. PyTorch 2.11 has no such option.
+_APART: dict[str, Any] = dict.fromkeys(
+    {"isolate_recompiles"} & inspect.signature(torch.compile).parameters.keys(), True
+)
 
 
 def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
@@ -27,7 +32,7 @@ def explain(model: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
         return compile_dynamo_graph(module, example_inputs, {}, report)
 
     with tracing.explaining() as breaks:
-        torch.compile(model, backend=reporting_backend, dynamic=False)(*args, **kwargs)
+        torch.compile(model, backend=reporting_backend, dynamic=False, **_APART)(*args, **kwargs)
     report.graph_breaks += [_graph_break(message, stack) for message, stack in breaks.items()]
     return report
 

@@ -90,6 +90,18 @@ def test_explain_says_when_nothing_was_compiled():
     assert "Nothing was compiled" in str(axfuse.explain(lambda text: text.upper(), "a"))
 
 
+@pytest.mark.skipif(torch.__version__ < "2.15", reason="it counts all compiles of a function together")
+def test_a_function_still_compiles_after_many_explanations():
+    def program(x):
+        return x.sin() + 1
+
+    for size in range(2, 12):
+        axfuse.explain(program, randn(size))
+    with torch.profiler.profile() as profile:
+        torch.compile(program, backend="axfuse")(randn(3))
+    assert any(event.name.startswith("autofused_sin_add") for event in profile.events())
+
+
 def test_explain_works_again_and_again_and_covers_the_backward():
     def program(x):
         return x.tanh()
