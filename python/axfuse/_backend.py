@@ -1,5 +1,6 @@
 """The entry point that `torch.compile(backend="axfuse")` finds."""
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -42,7 +43,7 @@ def compile_dynamo_graph(
 
     def compile_training(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
         if not executables and records and not tracing.needs_runtime_wrapper(graph, example_inputs):
-            entries.append(lambda: training.entry_for(executables))
+            entries.append(functools.partial(training.entry_for, executables, tracing.symbolic_axes_of_results()))
         return compile_aten(graph, chosen.for_training()).executable
 
     def compile_inference(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
@@ -50,7 +51,8 @@ def compile_dynamo_graph(
         # PyTorch's operators need the wrapper to switch autograd and autocast off; kernels ignore both.
         needs_switching = compiled.report.fallbacks and (records or casts)
         if not needs_switching and not tracing.needs_runtime_wrapper(graph, example_inputs):
-            entries.append(lambda: frames.inference_entry(compiled.executable))
+            axes = tracing.symbolic_axes_of_results()
+            entries.append(functools.partial(frames.inference_entry, compiled.executable, axes))
         return compiled.executable
 
     trains = records and any(getattr(given, "requires_grad", False) for given in example_inputs)
@@ -58,4 +60,5 @@ def compile_dynamo_graph(
         module, example_inputs, compile_training, compile_inference, decompositions(trains)
     )
     frames.omit_profiler_range()
+    frames.read_sizes_directly()
     return (entries[0]() if entries else None) or wrapped

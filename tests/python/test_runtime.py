@@ -14,7 +14,7 @@ import pytest
 import torch
 from axfuse._backend import backend as backend_of_axfuse
 from axfuse._targets import cpu_compiler
-from support import assert_close
+from support import assert_close, assert_same_run
 from torch import randn
 
 pytestmark = pytest.mark.cpu_only
@@ -83,10 +83,10 @@ def test_data_loader_workers_run_and_compile():
     assert_close(list(loader), [normalize(x) for x in data])
 
 
-def python_calls_of(backend, *arguments):
+def python_calls_of(backend, *arguments, dynamic=False):
     torch.compiler.reset()
     # On PyTorch 2.11, threads that called a dynamic function may have left that as the default.
-    function = torch.compile(normalize, backend=backend, dynamic=False)
+    function = torch.compile(normalize, backend=backend, dynamic=dynamic)
     function(*arguments)
     names = []
     sys.setprofile(lambda frame, event, _: names.append(frame.f_code.co_name) if event == "call" else None)
@@ -103,6 +103,29 @@ def test_a_compiled_frame_calls_the_kernels_with_no_python_between():
     assert "_fn" in before
     assert not {"_fn", "hooks_ids_fn", "_get_current_annotation", "record_pregraph_bytecode_enter"} & set(ours)
     assert python_calls_of("eager", x) == before
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_symbolic_sizes_need_no_wrappers(trains):
+    x = randn(3, 4, requires_grad=trains)
+    torch._dynamo.mark_dynamic(x, 0)
+    wrappers = {"_fn", "call_size", "runtime_wrapper"}
+    assert wrappers <= set(python_calls_of("aot_eager", x, dynamic=None))
+    assert not wrappers & set(python_calls_of("axfuse", x, dynamic=None))
+
+
+@pytest.mark.parametrize("trains", [False, True])
+def test_a_result_with_symbolic_sizes_makes_the_next_graph_symbolic(trains):
+    first, second = torch.compile(normalize, backend="axfuse"), torch.compile(lambda x: x.cos() * 2, backend="axfuse")
+
+    def both(x):
+        torch._dynamo.mark_dynamic(x, 0)
+        return second(first(x))
+
+    both(randn(3, 4, requires_grad=trains))
+    with torch.compiler.set_stance("fail_on_recompile"):
+        for rows in (5, 9):
+            assert_same_run(both, lambda x: normalize(x).cos() * 2, (randn(rows, 4, requires_grad=trains),))
 
 
 def test_tracing_is_off_inside_a_graph_and_on_after_it_even_if_it_fails():

@@ -6,17 +6,25 @@ does not look as expected stays as Dynamo built it.
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch._C._dynamo.eval_frame import _FrameAction, _FrameExecStrategy, set_code_exec_strategy, set_eval_frame
 from torch._dynamo import symbolic_convert
+from torch._dynamo.source import AttrSource, GetItemSource, TensorProperty, TensorPropertySource
+from torch._functorch._aot_autograd import runtime_wrappers
 
 from axfuse._native import Executable
 
 # Each calls Python, and neither hooks nor annotations change a graph that saves nothing for a backward pass.
 _GUARDS_FOR_TRAINING = ("AUTOGRAD_SAVED_TENSORS_HOOKS", "FX_ANNOTATION")
+_PLAIN_TENSORS = (torch.Tensor, torch.nn.Parameter)
+# The second is its name in PyTorch 2.11.
+_mark_as_symbolic = (
+    vars(runtime_wrappers).get("mark_dynamo_propagated_dynamic_indices")
+    or vars(runtime_wrappers)["maybe_mark_dynamic_helper"]
+)
 
 
 def _frame_being_compiled() -> Any:
@@ -40,9 +48,35 @@ def untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def inference_entry(executable: Executable) -> Callable[..., Any]:
+def read_sizes_directly() -> None:
+    """Dynamo reads each symbolic size through two wrappers, in case that runs Python. Plain tensors run none."""
+    frame = _frame_being_compiled()
+    if not frame or frame.torch_function_mode_stack:
+        return
+    plain = {given.source for given in frame.graphargs if given.is_tensor and type(given.example) in _PLAIN_TENSORS}
+    for given in frame.graphargs:
+        source = given.source
+        if isinstance(source, TensorPropertySource) and source.prop is TensorProperty.SIZE and source.base in plain:
+            given.source = GetItemSource(AttrSource(source.base, "shape"), source.idx)
+
+
+def inference_entry(executable: Executable, symbolic_axes: Mapping[int, set[int]]) -> Callable[..., Any]:
     """What Dynamo should call for an inference graph that needs no wrapper."""
-    return unwrapped(functools.partial(executable.run_untraced, set_eval_frame), saves_tensors=False)
+    run = functools.partial(executable.run_untraced, set_eval_frame)
+    return unwrapped(marking(run, symbolic_axes), saves_tensors=False)
+
+
+def marking(run: Callable[..., Any], symbolic_axes: Mapping[int, set[int]]) -> Callable[..., Any]:
+    """Marks these axes of the results as AOTAutograd does, so that the next graph is symbolic from the start."""
+
+    @untraced
+    def entry(*given: Any) -> Any:
+        results = run(*given)
+        for position, axes in symbolic_axes.items():
+            _mark_as_symbolic(results[position], axes)
+        return results
+
+    return entry if symbolic_axes else run
 
 
 def unwrapped(entry: Callable[..., Any], saves_tensors: bool) -> Callable[..., Any]:

@@ -152,9 +152,14 @@ def needs_runtime_wrapper(module: GraphModule, example_inputs: Sequence[Any]) ->
         or traced.num_mutated_inp_runtime_indices
         or any(info.mutates_data and info.mutations_hidden_from_autograd for info in traced.input_info)
         or traced.num_outputs_aliased
-        or traced.dynamic_outputs
         or traced.grad_enabled_mutation is not None
     )
+
+
+def symbolic_axes_of_results() -> dict[int, set[int]]:
+    """Of the forward graph now being compiled, by the position of each result that has any."""
+    results = getattr(TracingContext.get().fw_metadata, "output_info", ())
+    return {k: result.dynamic_dims for k, result in enumerate(results) if result.dynamic_dims}
 
 
 def defines_sizes(node: Node) -> bool:

@@ -3,7 +3,7 @@
 It keeps AOTAutograd's autograd function, and leaves to that every call that is at all unusual.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from axfuse._native import Executable
 from axfuse._torch_private import eager, frames
 
 
-def entry_for(executables: Sequence[Executable]) -> Callable[..., Any] | None:
+def entry_for(executables: Sequence[Executable], symbolic_axes: Mapping[int, set[int]]) -> Callable[..., Any] | None:
     """What Dynamo can call for a graph that needs no runtime wrapper, or `None`.
 
     `executables` has the forward graph's, and gets the backward graph's when that is compiled.
@@ -42,7 +42,7 @@ def entry_for(executables: Sequence[Executable]) -> Callable[..., Any] | None:
             eager.increment_versions([given[k] for k in written])
         return apply(*given)
 
-    return frames.unwrapped(entry, saves_tensors=True)
+    return frames.unwrapped(frames.marking(entry, symbolic_axes), saves_tensors=True)
 
 
 def _tangents_of(graph: GraphModule) -> dict[int, tuple[int, ...]] | None:
