@@ -6,6 +6,7 @@
 #include "ir/support.h"
 #include "runtime/router.h"
 #include "runtime/thread_trials.h"
+#include "target/cpu/machine.h"
 #include "target/object_cache.h"
 #include "test_graph.h"
 #include "test_host.h"
@@ -110,6 +111,12 @@ TEST(ThreadTrials, GoOnAfterCallsThatFail) {
   ThreadTrials trials;
   for (int call = 0; call < 100; ++call) std::ignore = trials.next_turn(1 << 20);
   EXPECT_GT(calls_alone(trials, 0.5), 5000);
+}
+
+TEST(Machine, UsesNoInstructionThatStallsAmongAvx) {
+  const std::string features = cpu::Machine::host().features;
+  if (features.find("sse4a") == std::string::npos) GTEST_SKIP() << "this is no x86 processor";
+  EXPECT_EQ(features[features.rfind("sse4a") - 1], '-');
 }
 
 class Cache : public ::testing::Test {

@@ -30,6 +30,8 @@ Machine Machine::host(int widest) {
     if (!avx512) machine.cache_bytes += machine.cache_bytes / 2;
     // Switching a feature off also switches off those that build on it.
     if (!avx512) features.emplace_back(avx2 ? "-avx512f" : "-avx");
+    // LLVM masks bytes with these. They have no AVX encoding, and each takes hundreds of cycles among those that do.
+    features.emplace_back("-sse4a");
   } else {
     machine.has_fma = machine.converts_float16 = triple.isAArch64();
     machine.vector_registers = 32;
