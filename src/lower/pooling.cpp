@@ -1,5 +1,7 @@
 // Pooling, as reductions over sliding windows.
 
+#include <ranges>
+
 #include "ir/support.h"
 #include "lower/formulas.h"
 #include "lower/rules.h"
@@ -154,22 +156,33 @@ Outputs maxima_and_positions(Call& call, const Tensor& x, const std::vector<Slid
   };
   Tensor padded = x;
   for (const Slide& slide : slides) padded = slide.padded(padded, lowest(x.dtype()));
-  Tensor best = x.like(lowest(x.dtype()));
-  Tensor place =
-      flat_position([&](const Slide& slide) { return maximum(slide.position(call.site(), x.rank(), 0), 0); });
+  // Each element of the window, and how far it lies from the first.
+  std::vector<std::pair<Tensor, Tensor>> elements;
   for (int64_t element = 0; element < window; ++element) {
     Tensor value = padded;
     int64_t inner = window;
-    const Tensor position = flat_position([&](const Slide& slide) {
+    const Tensor distance = flat_position([&](const Slide& slide) {
       const int64_t k = element / (inner /= slide.width) % slide.width;
       value = value.slice(slide.axis, k * slide.dilation, slide.count, slide.stride);
-      return slide.position(call.site(), x.rank(), k);
+      return scalar(call.site(), k * slide.dilation, type);
     });
-    const Tensor better = (value > best) | is_nan(value);
-    best = where(better, value, best);
-    place = where(better, position, place);
+    elements.emplace_back(value, distance);
   }
-  return {best, place};
+  Tensor best = elements[0].first;
+  for (int k = 1; k < window; ++k) best = maximum(best, elements[k].first);
+  // The last NaN wins, or else the first of equal values.
+  Tensor found = elements.back().second;
+  for (const auto& [value, distance] : elements | std::views::reverse | std::views::drop(1))
+    found = where(eq(value, best), distance, found);
+  if (is_float(x.dtype())) {
+    for (const auto& [value, distance] : elements) found = where(is_nan(value), distance, found);
+  }
+  const auto corner = [&](const Slide& slide) { return slide.position(call.site(), x.rank(), 0); };
+  const Tensor place = flat_position(corner) + found;
+  if (std::ranges::all_of(slides, [](const Slide& slide) { return slide.padding == 0; })) return {best, place};
+  // Padding ties with the lowest value, and must not win.
+  const Tensor first = flat_position([&](const Slide& slide) { return maximum(corner(slide), 0); });
+  return {best, where(eq(best, x.like(lowest(x.dtype()))), first, place)};
 }
 
 /// Reduces one axis at a time.
@@ -280,8 +293,10 @@ void add_pooling_rules(Rules& rules) {
   for (const int dimensions : {2, 3}) {
     const std::string name = fmt::format("pool{}d", dimensions);
     rules.add({"max_" + name + "_with_indices"}, [=](Call& c) { return max_pool(c, dimensions); });
-    rules.add({"max_" + name + "_with_indices_backward", "adaptive_max_" + name + "_backward"},
-              [=](Call& c) { return unpool(c, dimensions, c.input("grad_output"), Op::add); });
+    rules.add({"max_" + name + "_with_indices_backward", "adaptive_max_" + name + "_backward"}, [=](Call& c) {
+      // Eager mode's CPU kernels round after each addition.
+      return unpool(c, dimensions, c.on_gpu() ? c.input("grad_output") : c.tensor("grad_output"), Op::add);
+    });
     rules.add_real({"max_un" + name}, [=](Call& c) { return unpool(c, dimensions, c.tensor(), std::nullopt); });
     rules.add_real({"_adaptive_avg_" + name}, [=](Call& c) { return adaptive_average_pool(c, dimensions); });
     rules.add({"adaptive_max_" + name}, [=](Call& c) {

@@ -196,6 +196,23 @@ def test_pooling_and_its_gradient(layout):
 
 
 @pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16], ids=str)
+def test_positions_of_maxima_among_ties_nans_and_infinities(dtype, dynamic):
+    def program(x):
+        windows = [(3, 2, 1), (2, 2, 0), ((4, 3), 1, (2, 1)), (2, 3, 0, 2, True), (3, 2, 1, 1, True)]
+        return [F.max_pool2d(x, *window, return_indices=True) for window in windows]
+
+    x = whole(2, 3, 18, 27).to(dtype)
+    x[0, 0, 3:6, 4:9], x[0, 0, 0, 0], x[0, 1], x[0, 2, :, ::2] = torch.nan, torch.nan, -torch.inf, -torch.inf
+    check(program, x, exact=True, dynamic=dynamic)
+
+
+@pytest.mark.cpu_only
+def test_overlapping_maxima_add_their_gradients_in_their_own_type():
+    check(lambda x: F.max_pool2d(x, 3, 1, 1), torch.randn(2, 3, 18, 27).bfloat16().requires_grad_(), exact=True)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
 def test_uneven_and_large_windows(dynamic):
     def program(x):
         best, places = F.max_pool2d(x, 5, 3, 2, 2, return_indices=True)
