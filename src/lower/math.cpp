@@ -107,7 +107,8 @@ Outputs frexp(Call& call) {
 void add_math_rules(Rules& rules) {
   for (const OpInfo& row : op_table) {
     const Op op = row.op;
-    if ((row.domain != Domain::library && op != Op::sqrt && op != Op::copysign) || op == Op::pow) continue;
+    if ((row.domain != Domain::library && op != Op::sqrt && op != Op::copysign) || op == Op::pow || op == Op::lgamma)
+      continue;
     rules.add({std::string(row.name)}, [op](Call& c) {
       only_if(op != Op::nextafter || !is_half(c.dtype()), "the step depends on the 16-bit format");
       return info(op).arity == 1 ? map(op, {real_input(c)}) : map(op, {real_input(c), c.input("other")});

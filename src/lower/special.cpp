@@ -92,6 +92,24 @@ Tensor polygamma(Call& call, int64_t order) {
   return where((x <= 0) & eq(x, map(Op::round, {x})), order % 2 == 0 ? -infinity : infinity, off_poles);
 }
 
+/// `log(|gamma(x)|)`, by a recurrence and then Stirling's series. Its zeros at 1 and 2 need all of float64's digits.
+Tensor log_gamma(const Tensor& x) {
+  constexpr int shift = 7;
+  const Tensor positive = where(x < 0, 1 - x, x);
+  Tensor steps = positive;
+  for (int k = 1; k < shift; ++k) steps = steps * (positive + k);
+  const Tensor shifted = positive + shift;
+  const Tensor inverse = 1 / shifted;
+  const Coefficients series = {1.0 / 12, -1.0 / 360, 1.0 / 1260, -1.0 / 1680, 1.0 / 1188, -691.0 / 360360, 1.0 / 156};
+  const Tensor stirling =
+      (shifted - 0.5) * log(shifted) - shifted + std::log(2 * pi) / 2 + inverse * polynomial(series, inverse * inverse);
+  // Euler's reflection serves negative numbers.
+  const Tensor whole = map(Op::round, {x});
+  const Tensor logarithm = log(where(x < 0, steps * pi / abs(map(Op::sin, {pi * (x - whole)})), steps));
+  const Tensor value = where(x < 0, logarithm - stirling, stirling - logarithm);
+  return where(eq(x, whole) & ((x <= 0) | eq(x, infinity)), infinity, where(eq(x, 1) | eq(x, 2), 0, value));
+}
+
 /// The modified Bessel function of order 0 or 1, times `exp(-|x|)`.
 Tensor scaled_bessel(const Tensor& x, int order) {
   constexpr int near_terms = 28;
@@ -121,6 +139,11 @@ void add_special_rules(Rules& rules) {
   rules.add_real({"special_ndtri"}, [](Call& c) {
     const Tensor p = wide_input(c);
     return normal_quantile(2 * p - 1, minimum(p, 1 - p));
+  });
+  rules.add_real({"lgamma"}, [](Call& c) {
+    // The CPU's library has no vector form of it.
+    const Tensor x = c.input();
+    return is_for_cpu(x) && x.dtype() == DType::float32 ? log_gamma(x.to(DType::float64)) : map(Op::lgamma, {x});
   });
   rules.add_real({"digamma"}, [](Call& c) { return polygamma(c, 0); });
   rules.add_real({"polygamma"}, [](Call& c) { return polygamma(c, c.integer("n")); });

@@ -8,10 +8,14 @@ import torch
 from support import assert_close, check
 from torch import special
 
-FUNCTIONS = {
-    name: getattr(special, name)
-    for name in ("erfinv", "ndtri", "erfcx", "log_ndtr", "digamma", "i0", "i0e", "i1", "i1e", "spherical_bessel_j0")
-} | {f"polygamma_{order}": functools.partial(torch.polygamma, order) for order in range(1, 7)}
+FUNCTIONS = (
+    {
+        name: getattr(special, name)
+        for name in ("erfinv", "ndtri", "erfcx", "log_ndtr", "digamma", "i0", "i0e", "i1", "i1e", "spherical_bessel_j0")
+    }
+    | {"log_gamma": torch.lgamma}
+    | {f"polygamma_{order}": functools.partial(torch.polygamma, order) for order in range(1, 7)}
+)
 
 
 def compiled(function):
@@ -31,6 +35,13 @@ def test_accuracy_against_float64(name):
     want = FUNCTIONS[name](x.double()).float()
     absolute = 1e-6 if "gamma" in name else 1e-37
     torch.testing.assert_close(compiled(FUNCTIONS[name])(x), want, rtol=5e-7, atol=absolute, equal_nan=True)
+
+
+@pytest.mark.cpu_only
+def test_log_gamma_near_its_zeros_and_for_huge_numbers():
+    near = torch.cat([zero + torch.arange(-300, 300) * 2**-23 for zero in (1, 2)])
+    x = torch.cat([near, torch.logspace(-44, 38.5, 4000), -torch.logspace(-44, 6, 4000)])
+    torch.testing.assert_close(compiled(torch.lgamma)(x), x.double().lgamma().float(), rtol=5e-7, atol=0)
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
