@@ -41,9 +41,13 @@ def compile_dynamo_graph(
         executables.append(compiled.executable)
         return compiled
 
+    def compile_again(graph: GraphModule) -> Executable:
+        return compile_graph(graph, chosen.for_training()).executable
+
     def compile_training(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:
         if not executables and records and not tracing.needs_runtime_wrapper(graph, example_inputs):
-            entries.append(functools.partial(training.entry_for, executables, tracing.symbolic_axes_of_results()))
+            axes = tracing.symbolic_axes_of_results()
+            entries.append(functools.partial(training.entry_for, executables, axes, compile_again))
         return compile_aten(graph, chosen.for_training()).executable
 
     def compile_inference(graph: GraphModule, _inputs: Sequence[Any]) -> Executable:

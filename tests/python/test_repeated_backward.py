@@ -1,6 +1,7 @@
 """After its first call, a training graph skips most of AOTAutograd's Python. It must behave as it did on that call."""
 
 import copy
+import itertools
 import sys
 
 import pytest
@@ -23,7 +24,7 @@ def inputs():
 @pytest.fixture
 def warm(inputs):
     compiled = torch.compile(program, backend="axfuse", dynamic=False)
-    torch.autograd.grad(compiled(*inputs)[0].sum(), inputs)
+    torch.autograd.grad(compiled(*inputs)[0], inputs, whole(5, 7))
     return compiled
 
 
@@ -62,6 +63,27 @@ def test_gradients_of_any_layout(inputs, kind):
     for _ in range(2):
         got, want = (torch.autograd.grad(f(*inputs)[0], inputs, grad) for f in (compiled, program))
         assert_close(got, [t + torch.zeros(5, 7) for t in want], exact=True)
+
+
+@pytest.mark.skipif(torch.__version__ < "2.12", reason="all its calls go through AOTAutograd")
+@pytest.mark.parametrize("kind", ["transposed", "expanded"])
+def test_a_gradient_in_another_layout_is_not_copied(warm, inputs, kind):
+    result, grad = warm(*inputs)[0], GRADIENTS[kind]()
+    with torch.profiler.profile() as profile:
+        torch.autograd.grad(result, inputs, grad)
+    assert "aten::copy_" not in {event.name for event in profile.events()}
+
+
+def test_a_backward_that_views_returns_or_hands_on_gradients_of_many_layouts():
+    def program(x, weight, shift):
+        return (x @ weight).view(4, 3, 2).permute(2, 0, 1) + shift
+
+    compiled = torch.compile(program, backend="axfuse", options={"products": "pytorch"})
+    inputs = [whole(*shape).requires_grad_() for shape in [(4, 5), (5, 6), (2, 4, 3)]]
+    dense = [whole(2, 4, 3).permute(order).contiguous() for order in itertools.permutations(range(3))]
+    grads = [t.permute([t.shape.index(size) for size in (2, 4, 3)]) for t in dense]
+    for grad in [whole(2, 1, 3).expand(2, 4, 3), whole(2, 8, 4)[:, ::2, 1:], *grads] * 2:
+        assert_close(*(torch.autograd.grad(f(*inputs), inputs, grad) for f in (compiled, program)), exact=True)
 
 
 def test_a_retained_graph_runs_again_and_a_freed_one_does_not(warm, inputs):
