@@ -85,8 +85,6 @@ bool reads_in_place(const Size& rows, const Tensor& right) {
   return provably_le(rows, fewest_rows - 1) && !right.is_frozen();
 }
 
-Tensor row_major(const Tensor& x) { return x.derive(Materialize{std::nullopt, true}, {x.id()}, x.dtype(), x.shape()); }
-
 Tensor in_panels(const Tensor& x, int batch_rank, bool is_read_once) {
   const int last = x.rank() - 1;
   const Size columns = x.size(last);

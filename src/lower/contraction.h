@@ -12,9 +12,6 @@ namespace axfuse {
 /// kernel.
 void only_if_generated(Call& call, DType dtype, const Size& rows, bool has_advantage = true);
 
-/// `x` in row-major memory of its own.
-[[nodiscard]] Tensor row_major(const Tensor& x);
-
 /// The right factor `[batch..., terms..., columns]`, stored so that a few vectors of columns are contiguous through all
 /// the terms. Zero columns may be added at the end. One that `is_read_once` gets panels that stay in the cache.
 [[nodiscard]] Tensor in_panels(const Tensor& x, int batch_rank, bool is_read_once = false);

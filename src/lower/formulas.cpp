@@ -88,6 +88,8 @@ Moments precise_moments(const Tensor& x, const std::vector<int>& axes) {
   return {shift + offset, maximum((deviation * deviation).sum(axes) - total * offset, 0)};
 }
 
+Tensor row_major(const Tensor& x) { return x.derive(Materialize{std::nullopt, true}, {x.id()}, x.dtype(), x.shape()); }
+
 Tensor compact(Tensor x) {
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (x.is_uniform_along(axis)) x = x.slice(axis, 0, min(x.size(axis), 1));

@@ -53,6 +53,9 @@ struct Moments {
 /// A 0-d tensor as 1-D, which is how operators that take an axis see it.
 [[nodiscard]] inline Tensor at_least_1d(const Tensor& x) { return x.rank() == 0 ? x.reshape({1}) : x; }
 
+/// `x` in row-major memory of its own.
+[[nodiscard]] Tensor row_major(const Tensor& x);
+
 /// `x` cut to size 1 along the axes that it is uniform along.
 [[nodiscard]] Tensor compact(Tensor x);
 

@@ -139,8 +139,7 @@ struct Channels {
   }
   [[nodiscard]] Tensor spread(const Tensor& by_group) const {
     const Shape shape = with_size(norm().parameter_shape, 0, x.size(0));
-    const Tensor repeated = by_group.reshape(with_size(grouped(), 2, 1)).expand(grouped()).reshape(shape);
-    return x.derive(Materialize{std::nullopt, true}, {repeated.id()}, x.dtype(), shape);
+    return row_major(by_group.reshape(with_size(grouped(), 2, 1)).expand(grouped()).reshape(shape));
   }
 };
 

@@ -120,6 +120,29 @@ std::optional<Tensor> sum_of_blocks(Call& call) {
   return call.input() + call.input("values").reshape(blocks).sum(within).squeeze(within);
 }
 
+/// The gradient of other upsampling goes back one axis at a time, so that whole rows are added at once.
+std::optional<Tensor> sum_along_each_axis(Call& call) {
+  const std::vector<Tensor> lines = grid_lines(call);
+  const Tensor self = call.tensor();
+  Tensor sums = call.input("values");
+  const int first = self.rank() - length(lines);
+  Shape whole = self.shape();
+  for (int axis = first; axis < self.rank(); ++axis) whole[axis] = product(lines[axis - first].shape());
+  if (lines.empty() || !is_for_cpu(self) || call.op() != "_unsafe_index_put" || sums.shape() != whole ||
+      !is_float(self.dtype()) || !provably_le(self.size(first), whole[first]))
+    return std::nullopt;
+  for (int axis = first; axis < self.rank(); ++axis) {
+    const Tensor line = checked_index(call, lines[axis - first], axis, self.size(axis), {ErrorKind::index, true});
+    // Along the axis that is innermost in memory, they are rows only after a transpose.
+    const int along = axis == self.rank() - 1 && !sums.seems_innermost(1) ? axis - 1 : axis;
+    if (along != axis) sums = row_major(sums.move_axis(axis, along));
+    const Tensor zeros = sums.like(0.0).expand(with_size(sums.shape(), along, self.size(axis)));
+    const Selection rows = along_one_axis(along, line.along(along, self.rank()), true, sums.shape());
+    sums = scatter(zeros, rows, sums, Op::add).move_axis(along, axis);
+  }
+  return call.input() + sums;
+}
+
 Tensor index_put(Call& call) {
   const Tensor self = call.tensor();
   const Tensor values = call.tensor("values");
@@ -139,8 +162,10 @@ Tensor index_put(Call& call) {
     const Tensor sum = (call.input() + value.to(arithmetic_type(self.dtype()))).to(self.dtype());
     return where(last->reshape(aligned), accumulate ? sum : value, self);
   }
-  if (const std::optional<Tensor> sum = accumulate && !is_half(self.dtype()) ? sum_of_blocks(call) : std::nullopt)
-    return *sum;
+  for (const auto resample : {sum_of_blocks, sum_along_each_axis}) {
+    if (const std::optional<Tensor> sum = accumulate && !is_half(self.dtype()) ? resample(call) : std::nullopt)
+      return *sum;
+  }
   const auto [flat, shape] = select_advanced(call, self.shape());
   for (int k = 1; k <= values.rank(); ++k) {
     const Size size = values.size(values.rank() - k);

@@ -132,6 +132,18 @@ def test_upsampling_interpolates_one_axis_at_a_time(mode, shape, size, reads):
 
 
 @pytest.mark.cpu_only
+@pytest.mark.parametrize("has_channels_last", [False, True])
+@pytest.mark.parametrize(
+    ("mode", "size"), [("bilinear", (40, 23)), ("bicubic", (31, 60)), ("nearest", (29, 7)), ("trilinear", (9, 20, 31))]
+)
+def test_the_gradient_of_upsampling_adds_whole_rows(mode, size, has_channels_last):
+    x = randn(2, 5, *(4, 13, 17)[-len(size) :])
+    x = x.movedim(1, -1).contiguous().movedim(-1, 1) if has_channels_last else x
+    report = check(lambda x: F.interpolate(x, size=size, mode=mode), x.requires_grad_(), cancels=True)
+    assert max(nest.count("(scattered)") for kernel in report.kernels for nest in kernel.listing.split("\n\n")) == 1
+
+
+@pytest.mark.cpu_only
 def test_a_grid_of_constant_indices_wraps_and_is_checked():
     def program(x, last):
         rows, columns = torch.arange(-4, last) // 2, torch.arange(-3, 3)

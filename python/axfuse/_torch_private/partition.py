@@ -94,7 +94,17 @@ def _normalized_again(norm: Any, user: Node) -> Node | None:
 
 def _recompute_positions(forward: GraphModule, backward: GraphModule) -> None:
     """Has the backward compute saved values that come from `arange` alone, so that lowering sees what they are."""
-    steps = (aten.arange, aten.add, aten.mul, aten._to_copy, aten.unsqueeze)
+    steps = (
+        aten.arange,
+        aten.add,
+        aten.sub,
+        aten.mul,
+        aten.clamp,
+        aten.floor,
+        aten._to_copy,
+        aten.unsqueeze,
+        aten.view,
+    )
     positions: dict[str, Node] = {}
     for node in forward.graph.nodes:
         is_step = getattr(node.target, "overloadpacket", None) in steps
