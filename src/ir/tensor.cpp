@@ -188,6 +188,18 @@ Tensor positions(Site site, const Shape& shape, int axis) {
   return iota(site, identity_map(length(shape))[axis], shape);
 }
 
+bool follows_from_sizes(const Graph& graph, NodeId id) {
+  constexpr int search_limit = 64;
+  std::vector<NodeId> reached = {id};
+  for (int next = 0; next < length(reached); ++next) {
+    const Node& node = graph[reached[next]];
+    if (node.frozen) continue;
+    if (!node.is<Constant, Iota, Map, View, Reshape>() || next > search_limit) return false;
+    for (const NodeId operand : node.operands) add_unique(reached, operand);
+  }
+  return true;
+}
+
 Tensor concat(const std::vector<Tensor>& pieces, int axis) {
   const Tensor& first = pieces.front();
   std::vector<NodeId> ids;

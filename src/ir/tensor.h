@@ -67,6 +67,8 @@ class Tensor {
 };
 
 [[nodiscard]] bool seems_innermost(const Graph& graph, NodeId id, int axis);
+/// Whether a value evidently changes only with the sizes, as the positions that resampling reads do.
+[[nodiscard]] bool follows_from_sizes(const Graph& graph, NodeId id);
 
 [[nodiscard]] inline bool is_for_cpu(const Tensor& x) { return x.site().graph->processor == Processor::cpu; }
 [[nodiscard]] inline bool is_for_gpu(const Tensor& x) { return x.site().graph->processor == Processor::gpu; }

@@ -127,7 +127,7 @@ void add_arithmetic_rules(Rules& rules) {
   rules.add({"sub"}, [](Call& c) { return add_scaled(c, "self", "other", true); });
   rules.add({"rsub"}, [](Call& c) { return add_scaled(c, "other", "self", true); });
   rules.add({"mul"}, [](Call& c) { return c.input() * unrounded(c, "other"); });
-  rules.add({"div"}, [](Call& c) { return divide(c, c.string("rounding_mode")); });
+  rules.add({"div", "true_divide"}, [](Call& c) { return divide(c, c.string("rounding_mode")); });
   rules.add({"floor_divide"}, [](Call& c) { return divide(c, "floor"); });
   rules.add({"remainder"}, remainder);
   rules.add({"fmod"}, [](Call& c) { return map(Op::rem, {c.input(), checked_divisor(c, c.input("other"))}); });

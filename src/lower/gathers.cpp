@@ -46,6 +46,8 @@ std::optional<Tensor> index_by_grid(Call& call) {
   const int first = x.rank() - length(lines);
   const auto repeats =
       transformed(count_to(length(lines)), [&](int k) { return repeats_in(lines[k], x.size(first + k)); });
+  // With channels last, each index already serves whole vectors.
+  if (first > 0 && x.seems_innermost(first - 1) && contains(repeats, std::optional<int64_t>())) return std::nullopt;
   for (int k = 0; k < length(lines); ++k) {
     if (!repeats[k]) lines[k] = checked_index(call, lines[k], first + k, x.size(first + k), {ErrorKind::index, true});
   }

@@ -62,8 +62,8 @@ std::vector<Tensor> grid_lines(Call& call) {
   for (int axis = x.rank() - count; axis < x.rank(); ++axis) {
     const std::optional<Tensor>& index = given[axis];
     const int inner = x.rank() - axis;
-    if (!index || !index->is_frozen() || index->is_empty() || index->rank() < inner || index->rank() > count ||
-        index->size(index->rank() - inner) != product(index->shape())) {
+    if (!index || !follows_from_sizes(*x.site().graph, index->id()) || index->is_empty() || index->rank() < inner ||
+        index->rank() > count || index->size(index->rank() - inner) != product(index->shape())) {
       return {};
     }
     lines.push_back(*index);

@@ -41,7 +41,7 @@ struct AdvancedSelection {
 };
 [[nodiscard]] AdvancedSelection select_advanced(Call& call, const Shape& from);
 
-/// The indices of `x[indices]` if they are a grid that never changes: one line for each of two or more last axes.
+/// The indices of `x[indices]` if they are a grid that no data change: one line for each of two or more last axes.
 [[nodiscard]] std::vector<Tensor> grid_lines(Call& call);
 
 /// `k` if a line of indices is evidently 0 to `size - 1` with each `k` times, as in upsampling by a whole factor.

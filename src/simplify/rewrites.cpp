@@ -134,10 +134,11 @@ std::optional<Tensor> cut_at_borders(Site site, const Node& node, const std::vec
   return std::nullopt;
 }
 
-/// The one axis along which a gather repeats each row of its table several times, by indices that never change.
+/// The one axis along which a gather repeats each row of its table several times, by indices that no data change.
 std::optional<int> stretched_axis(const Graph& graph, const Node& node) {
   const auto* gather = node.as<Gather>();
-  if (gather == nullptr || node.operands.size() != 2 || !graph[node.operands[1]].frozen) return std::nullopt;
+  if (gather == nullptr || node.operands.size() != 2 || !follows_from_sizes(graph, node.operands[1]))
+    return std::nullopt;
   const Shape& table = graph[node.operands[0]].shape;
   if (table.size() != node.shape.size()) return std::nullopt;
   const auto others = filtered(count_to(length(table)), [&](int k) {

@@ -1,9 +1,11 @@
 """Symbolic and data-dependent sizes."""
 
+import axfuse
 import pytest
 import torch
 import torch.nn.functional as F
 from axfuse import _graph
+from axfuse._backend import compile_dynamo_graph
 from axfuse._targets import cpu_compiler
 from axfuse._versions import likely_versions
 from support import assert_close, assert_same_run, check
@@ -149,6 +151,23 @@ def test_gradient_through_a_data_dependent_size():
     assert_same_run(
         torch.compile(program, backend="axfuse", fullgraph=True), program, (randn(9, 3, requires_grad=True),)
     )
+
+
+@pytest.mark.parametrize(
+    "resample",
+    [
+        lambda x: F.interpolate(x, scale_factor=2),
+        lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"),
+        lambda x: F.interpolate(x, scale_factor=3, mode="bicubic"),
+    ],
+    ids=["nearest", "bilinear", "bicubic"],
+)
+def test_resampling_of_any_height_and_width(resample):
+    reports = axfuse.Report()
+    compiled = torch.compile(resample, backend=lambda *graph: compile_dynamo_graph(*graph, {}, reports), dynamic=True)
+    for shape in [(2, 3, 9, 13), (3, 5, 50, 41), (2, 3, 2, 4)]:
+        assert_same_run(compiled, resample, (randn(shape, requires_grad=True),), cancels=True)
+    assert reports.fallbacks == []
 
 
 def test_python_numbers_that_change():
