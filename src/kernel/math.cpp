@@ -19,9 +19,6 @@ constexpr int exponent_bias = 127;
 constexpr double ln2_high = 0.693359375;
 constexpr double ln2_low = std::numbers::ln2 - ln2_high;
 
-/// Adding this rounds a small float to an integer, which lands in the low bits of the sum.
-constexpr double rounder = 0x1.8p23;
-
 // Minimax fits with float32 coefficients, highest power first.
 /// (e^r - 1 - r) / r^2 for |r| <= ln(2) / 2.
 constexpr std::array expm1_fit = {0.0013818939, 0.008368704, 0.04166829, 0.16666521, 0.49999994};

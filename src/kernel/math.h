@@ -4,6 +4,9 @@
 
 namespace axfuse {
 
+/// Adding this rounds a small float to an integer, which lands in the low bits of the sum.
+inline constexpr double rounder = 0x1.8p23;
+
 /// Replaces float32 `exp`, `expm1`, `log`, `log1p`, `tanh`, `erf` and fixed fractional powers by branch-free arithmetic
 /// that any target can vectorise, and casts to bfloat16 by `narrow` where that is the same. The functions that the
 /// target has `built_in` stay.

@@ -4,13 +4,13 @@
 #include <numbers>
 #include <span>
 
+#include "kernel/math.h"
+
 namespace axfuse::cpu {
 namespace {
 
 /// All are positive, so that -0 stays -0.
 constexpr std::array quarter_turn_parts = {0x1.921fb4p0, 0x1.4442dp-24, 0x1.846988p-48};
-/// Adding this rounds a small float to an integer, which lands in the low bits of the sum.
-constexpr double rounder = 0x1.8p23;
 
 // Minimax fits in r^2 for |r| <= 0.795, highest power first: sin(r) / r, and cos(r).
 constexpr std::array sine_fit = {-0.0001950747, 0.008332104, -0.16666654, 1.0};
