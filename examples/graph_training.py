@@ -8,9 +8,13 @@ import time
 
 import torch
 import torch.nn.functional as F
-from torch_geometric.nn.models import GCN
+from geometric import model_class
 
 FEATURES, CLASSES, DEGREE = 64, 8, 10
+
+
+def build_model():
+    return model_class("GCN")(FEATURES, 96, num_layers=2, out_channels=CLASSES)
 
 
 def community_graph(nodes):
@@ -42,7 +46,7 @@ def train(model, graphs, backend=None):
 def main():
     torch.manual_seed(0)
     graphs = [community_graph(nodes) for nodes in torch.randint(10_000, 30_000, (20,)).tolist()]
-    model = GCN(FEATURES, 96, num_layers=2, out_channels=CLASSES)
+    model = build_model()
     print(f"{'':10}{'last loss':>12}{'first step, s':>16}{'other steps, ms':>18}")
     for backend in (None, "inductor", "axfuse"):
         loss, first, rest = train(model, graphs, backend)
