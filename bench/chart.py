@@ -7,12 +7,12 @@ from pathlib import Path
 DOCS = Path(__file__).parents[1] / "docs"
 WIDTH, LABEL_WIDTH, ROW_HEIGHT, MARGIN = 800, 350, 28, 12
 HEADLINES = [
-    ("PyTorch Geometric models, in inference", 7.4),
-    ("Whole text, image, graph and ranking models", 3.6),
-    ("Large model fragments", 3.7),
-    ("Large fragments that nothing was tuned on", 3.2),
-    ("Small fragments, against Inductor alone", 2.5),
-    ("Large eager scatters, against eager mode", 3.3),
+    ("PyTorch Geometric models, in inference", 7.0),
+    ("Whole text, image, graph and ranking models", 2.7),
+    ("Large model fragments", 3.3),
+    ("Large fragments that nothing was tuned on", 3.8),
+    ("Small fragments, against Inductor alone", 2.1),
+    ("Large eager scatters, against eager mode (Zen 5)", 3.3),
 ]
 
 

@@ -1,4 +1,4 @@
-"""PyTorch Geometric's models. Version 2.8 needs these two repairs on Python 3.15 with PyTorch 2.16, under any backend."""
+"""PyTorch Geometric's models. Version 2.8 needs two repairs on Python 3.15 with PyTorch 2.16, even in eager mode."""
 
 import types
 import typing
