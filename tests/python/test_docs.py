@@ -1,11 +1,11 @@
 """The manual's examples run."""
 
 import re
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
-import torch
 
 pytestmark = pytest.mark.cpu_only
 ROOT = Path(__file__).parents[2]
@@ -20,10 +20,12 @@ def test_examples_run(page):
         exec(block, {"__name__": "__main__"})
 
 
-def test_the_graph_network_trains_as_in_eager_mode(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    example = runpy.run_path(str(ROOT / "examples/graph_training.py"))
-    graphs = [example["community_graph"](nodes) for nodes in (200, 320, 250)]
-    model = example["build_model"]()
-    want, got = (example["train"](model, graphs, backend)[0] for backend in (None, "axfuse"))
-    torch.testing.assert_close(torch.tensor(got), torch.tensor(want))
+def test_the_graph_network_trains_as_in_eager_mode():
+    # In a process of its own, since importing PyTorch Geometric replaces some of PyTorch's functions.
+    program = (
+        "import torch; from graph_training import build_model, community_graph, train;"
+        "torch.manual_seed(0); model = build_model(); graphs = [community_graph(n) for n in (200, 320, 250)];"
+        "got, want = (torch.tensor(train(model, graphs, backend)[0]) for backend in ('axfuse', None));"
+        "torch.testing.assert_close(got, want)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True, cwd=ROOT / "examples")
