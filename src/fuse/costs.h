@@ -36,7 +36,8 @@ struct Costs {
 
   /// The side of the square blocks that a transpose moves at once.
   int block_lanes = 4;
-  int64_t cache_bytes = last_cache_bytes;
+  /// A kernel that moves more bytes than this writes its results past the cache.
+  int64_t streaming_traffic = last_cache_bytes;
 
   /// Nests in one group. A limit keeps the compile linear.
   int member_limit = 512;

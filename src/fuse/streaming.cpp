@@ -185,7 +185,7 @@ void stream_results(Group& group, const std::vector<BufferId>& results, const st
     }
     const bool is_light = effort <= busy_cost_per_byte * traffic && !(has_ragged_rows && accesses == 1);
     const double share = is_light ? 1 : (copy_merges ? covered_share : busy_copy_share);
-    const double threshold = share * static_cast<double>(loops.costs.cache_bytes);
+    const double threshold = share * static_cast<double>(loops.costs.streaming_traffic);
     if (traffic < threshold || !is_aligned || is_streamed) continue;
     const double bytes = estimate(loops.buffers[id].shape) * byte_size(dtype);
     if (bytes < worthwhile_share * traffic) continue;
@@ -207,7 +207,7 @@ void stream_pieces(Group& group, const std::vector<bool>& outside, const Loops& 
     if (!buffer.in_pieces || !outside[store.buffer] || read.contains(store.buffer)) continue;
     // About as much is read as written.
     const double traffic = 2 * estimate(buffer.shape) * byte_size(buffer.dtype);
-    const auto threshold = static_cast<double>(loops.costs.cache_bytes);
+    const auto threshold = static_cast<double>(loops.costs.streaming_traffic);
     const std::optional<int64_t> row = member.unbroken_run(member.streams);
     if (traffic < threshold || (row && *row * byte_size(buffer.dtype) < long_row_bytes)) continue;
     store.write = Write::stream;

@@ -104,7 +104,7 @@ bool bypasses_cache(const Nest& nest, const Instr& instr) {
 bool is_distant(const Nest& nest, const Instr& instr, const Loops& loops) {
   return instr.touches_memory() && !instr.cached && !bypasses_cache(nest, instr) &&
          estimate(loops.buffers[instr.buffer].shape) * byte_size(instr.dtype) >=
-             distant_share * static_cast<double>(loops.costs.cache_bytes);
+             distant_share * static_cast<double>(loops.costs.streaming_traffic);
 }
 
 /// Nests that each map a short piece of long rows, as in a table of features, leave the processor no stream to follow.

@@ -6,13 +6,19 @@
 
 namespace axfuse {
 
+enum class Chaining : uint8_t {
+  done,      ///< the launch now runs the part after those that it needs
+  needless,  ///< it needs none of the launch's parts, and may run beside them
+  refused,
+};
+
 /// Puts the parts of a partition into an accelerator's launches. A launch costs microseconds, so parts that do not
 /// depend on each other share one.
 ///
 /// `Launches` is the target. Its `Draft` lists the parts of one launch, each with its `Code`, and it has:
 ///  - `parts_for(member)`, `ordered()` and `code_of(part)`;
 ///  - `make_room(draft, entry)`, which may change the code of either, and says if the entry can be added;
-///  - `chain(draft, part)`, which may make a draft run a part after those that it needs there, and says if it did;
+///  - `chain(draft, part)`, which returns a `Chaining`;
 ///  - `finish(draft)`, which makes the `PlannedKernel`.
 template <typename Launches>
 class LaunchPacker {
@@ -69,11 +75,12 @@ class LaunchPacker {
 
   /// Adds a part to the end of those that it needs, or else to the first later launch that has room.
   Spot place(Part part, const Spot& after) {
-    if (after.step > last_call_ && !after.follows_barrier && launches_.chain(std::get<Draft>(steps_[after.step]), part))
-      return after;
+    const bool is_open = after.step > last_call_ && !after.follows_barrier;
+    const Chaining chaining = is_open ? launches_.chain(std::get<Draft>(steps_[after.step]), part) : Chaining::refused;
+    if (chaining == Chaining::done) return after;
     auto code = launches_.code_of(part);
     typename Draft::value_type entry(std::move(part), std::move(code));
-    int step = std::max(after.step + 1, length(steps_) - look_back);
+    int step = std::max(after.step + (chaining == Chaining::refused ? 1 : 0), length(steps_) - look_back);
     while (step < length(steps_) && !launches_.make_room(std::get<Draft>(steps_[step]), entry)) ++step;
     if (step == length(steps_)) steps_.emplace_back(Draft{});
     std::get<Draft>(steps_[step]).push_back(std::move(entry));

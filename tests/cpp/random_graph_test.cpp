@@ -171,7 +171,7 @@ TEST(RandomGraphs, MatchTheInterpreter) {
 TEST(RandomGraphs, MatchTheInterpreterWhenResultsBypassATinyCache) {
   for_each_seed(2, [](int seed) {
     cpu::Machine machine = cpu::Machine::host(16 << (seed % 3));
-    machine.cache_bytes = 4096;
+    machine.streaming_traffic = 4096;
     RandomGraph(100'000 + seed).build().expect_correct(cpu::Jit(machine), 1 + seed % 2, seed % 5 == 0);
   });
 }

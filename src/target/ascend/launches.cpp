@@ -44,7 +44,7 @@ class AscendLaunches {
   }
   [[nodiscard]] bool ordered() const { return npu_.settings().ordered; }
   [[nodiscard]] static TileProgram code_of(const Part& part) { return translate(part); }
-  static bool chain(const Draft&, const Part&) { return false; }
+  static Chaining chain(const Draft&, const Part&) { return Chaining::refused; }
 
   [[nodiscard]] static bool make_room(const Draft& draft, const Draft::value_type& added) {
     size_t arguments = added.second.parameters.size();

@@ -27,7 +27,7 @@ Machine Machine::host(int widest) {
     machine.has_fma = avx2 && present.lookup("fma");
     machine.converts_float16 = avx2 && present.lookup("f16c");
     // Stores of less than a line bypass the cache so slowly that it pays to keep a part of a larger result in it.
-    if (!avx512) machine.cache_bytes += machine.cache_bytes / 2;
+    if (!avx512) machine.streaming_traffic += machine.streaming_traffic / 2;
     // Switching a feature off also switches off those that build on it.
     if (!avx512) features.emplace_back(avx2 ? "-avx512f" : "-avx");
     // LLVM masks bytes with these. They have no AVX encoding, and each takes hundreds of cycles among those that do.

@@ -14,7 +14,7 @@ struct Machine {
   std::string features;  ///< in LLVM's syntax
   int vector_bytes = 16;
   int vector_registers = 16;
-  int64_t cache_bytes = last_cache_bytes;  ///< the traffic from which results bypass the cache
+  int64_t streaming_traffic = last_cache_bytes;  ///< the traffic from which results bypass the cache
   bool has_fma = false;
   bool converts_float16 = false;
 

@@ -52,27 +52,22 @@ class CudaLaunches {
     return true;
   }
 
-  bool chain(Draft& draft, const Part& part) const {
+  Chaining chain(Draft& draft, const Part& part) const {
     const auto is_needed = [&](const Entry& entry) { return conflict(entry.first, part); };
     std::vector<const Part*> parts;
     for (const Entry& entry : draft) {
       if (is_needed(entry)) parts.push_back(&entry.first);
     }
-    if (parts.empty()) {
-      Entry entry(part, code_of(part));
-      if (!make_room(draft, entry)) return false;
-      draft.push_back(std::move(entry));
-      return true;
-    }
+    if (parts.empty()) return Chaining::needless;
     parts.push_back(&part);
     std::optional<Part> all = chained(parts);
-    if (!all) return false;
+    if (!all) return Chaining::refused;
     const bool is_alone = std::ranges::all_of(draft, is_needed);
     Code code = code_of(*all, is_alone ? 0 : draft.front().second.threads);
-    if (!has_room(draft, code)) return false;
+    if (!has_room(draft, code)) return Chaining::refused;
     std::erase_if(draft, is_needed);
     draft.emplace_back(std::move(*all), std::move(code));
-    return true;
+    return Chaining::done;
   }
 
   PlannedKernel finish(const Draft& draft) {
