@@ -1,4 +1,4 @@
-"""Rewrites a complex product that ends as pairs of reals, as in rotary embeddings, in real arithmetic that fuses."""
+"""Rewrites magnitudes of complex numbers, and products that end as pairs of reals, in real arithmetic that fuses."""
 
 import functools
 from collections.abc import Callable
@@ -14,18 +14,28 @@ aten = torch.ops.aten
 _COPIES = (aten.clone.default, aten.alias.default, aten.detach.default)
 
 
-def split_complex_products(graph: Graph, target: Target) -> None:
+def split_complex_numbers(graph: Graph, target: Target) -> None:
+    _split_products(graph, target)
+    for magnitude in graph.find_nodes(op="call_function", target=aten.abs.default):
+        (number,) = magnitude.all_input_nodes
+        if number.meta["val"].is_complex() and _is_native(magnitude, target):
+            call = functools.partial(call_before, magnitude)
+            _replace(magnitude, call(aten.hypot.default, *_parts(number, call)))
+
+
+def _is_native(node: Node, target: Target) -> bool:
+    return node.meta["val"].device == target.device and target.compiler.is_native(node.meta["val"].dtype)
+
+
+def _split_products(graph: Graph, target: Target) -> None:
     for view in graph.find_nodes(op="call_function", target=aten.view_as_real.default):
-        (product,), traced = view.all_input_nodes, view.meta["val"]
-        if traced.device != target.device or not target.compiler.is_native(traced.dtype) or not _can_split(product):
+        (product,) = view.all_input_nodes
+        if not _is_native(view, target) or not _can_split(product):
             continue
         call, factors = functools.partial(call_before, product), product.all_input_nodes
         (a, b), (c, d) = _parts(factors[0], call), _parts(factors[-1], call)
         ac, bd, ad, bc = (call(aten.mul.Tensor, *pair) for pair in ((a, c), (b, d), (a, d), (b, c)))
-        pairs = call(aten.stack.default, [call(aten.sub.Tensor, ac, bd), call(aten.add.Tensor, ad, bc)], -1)
-        pairs.meta = view.meta  # which has eager mode's strides
-        view.replace_all_uses_with(pairs)
-        _erase_with_sources(view)
+        _replace(view, call(aten.stack.default, [call(aten.sub.Tensor, ac, bd), call(aten.add.Tensor, ad, bc)], -1))
 
 
 def _can_split(product: Node) -> bool:
@@ -48,9 +58,12 @@ def _parts(node: Node, call: Callable[..., Node]) -> tuple[Node, Node]:
     return call(aten.select.int, pairs, -1, 0), call(aten.select.int, pairs, -1, 1)
 
 
-def _erase_with_sources(view: Node) -> None:
-    steps, unused = (aten.mul.Tensor, aten.view_as_complex.default, *_COPIES), [view]
+def _replace(old: Node, new: Node) -> None:
+    """Also erases the complex values that only `old` needed."""
+    new.meta = old.meta  # which has eager mode's strides
+    old.replace_all_uses_with(new)
+    steps, unused = (aten.mul.Tensor, aten.view_as_complex.default, *_COPIES), [old]
     while unused:
         sources = unused[-1].all_input_nodes
-        view.graph.erase_node(unused.pop())
+        new.graph.erase_node(unused.pop())
         unused += [source for source in sources if not source.users and source.target in steps]

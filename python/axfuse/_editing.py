@@ -1,5 +1,6 @@
-"""Adds operators and arguments to a graph that has been traced."""
+"""Looks into a graph that has been traced, and adds operators and arguments to it."""
 
+import operator
 from typing import Any
 
 from torch.fx import Node, map_arg
@@ -14,3 +15,7 @@ def call_before(place: Node, op: Any, *args: Any) -> Node:
         node = place.graph.call_function(op, args)
         node.meta = place.meta | {"val": op(*map_arg(args, lambda source: source.meta["val"]))}
     return node
+
+
+def is_result_used(node: Node, position: int) -> bool:
+    return any(user.target is not operator.getitem or user.args[1] == position for user in node.users)

@@ -13,9 +13,10 @@ import torch
 from torch.fx import GraphModule, map_arg
 from torch.fx import Node as FxNode
 
+from axfuse import _ties
 from axfuse._native import Builder, Executable, InternalError, Node
 from axfuse._notes import report_of
-from axfuse._operators import NotLoweredError, Operators, is_view, name_of
+from axfuse._operators import NotLoweredError, Operators, by_name, is_view, name_of
 from axfuse._preparation import prepare
 from axfuse._recycling import shared_recycler
 from axfuse._report import Fallback, Report
@@ -56,6 +57,7 @@ def compile_graph(module: GraphModule, options: Options) -> CompiledGraph:
 
 class Walker:
     _IS_GUARDED = True
+    _MAY_CALL_PYTHON = True
 
     def __init__(
         self,
@@ -137,6 +139,8 @@ class Walker:
         if not isinstance(node.target, eager.OpOverload):
             return self._call(node, node.target, args, kwargs, "no lowering")
         try:
+            if self._MAY_CALL_PYTHON and _ties.depends_on_ties(node):
+                return self._add_with_ties_redone(node, node.target, by_name(node.target, args, kwargs))
             value = self._operators.lower(node, node.target, args, kwargs)
         except NotLoweredError as refusal:
             return self._call(node, self._entry_of(node.target), args, kwargs, str(refusal))
@@ -144,6 +148,10 @@ class Walker:
             if result is not None and result.base is None:
                 result.node = self._builder.materialize(result.node)
         return value
+
+    def _add_with_ties_redone(self, node: FxNode, op: eager.OpOverload, arguments: dict[str, Any]) -> Any:
+        marked = self._operators.lower(node, op, (), arguments | {"marks_ties": True}, wants_all=True)
+        return self._call(node, functools.partial(_ties.redo_marked_rows, op), tuple(marked), arguments, _ties.REASON)
 
     def _add_attribute(self, node: FxNode, value: Any) -> Any:
         if not self._values.is_native(value) and not (isinstance(value, torch.Tensor) and value.dim() == 0):

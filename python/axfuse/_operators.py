@@ -1,13 +1,12 @@
 """Hands one ATen operator to the compiler's lowering rules."""
 
-import operator
 from typing import Any
 
 import torch
 from torch.fx import Graph
 from torch.fx import Node as FxNode
 
-from axfuse._editing import EXTRA_ARGUMENTS
+from axfuse._editing import EXTRA_ARGUMENTS, is_result_used
 from axfuse._native import Builder, lowered_operators
 from axfuse._sizes import UnknownSizeError
 from axfuse._torch_private import eager
@@ -44,18 +43,18 @@ class Operators:
         self._builder = builder
         self._values = values
 
-    def lower(self, node: FxNode, op: eager.OpOverload, args: Any, kwargs: Any) -> Any:
+    def lower(self, node: FxNode, op: eager.OpOverload, args: Any, kwargs: Any, wants_all: bool = False) -> Any:
         name = name_of(op)
         if op.namespace != ("prims" if name in _PRIMS else "aten"):
             raise NotLoweredError("no lowering")
-        arguments = _by_name(op, args, kwargs) | node.meta.get(EXTRA_ARGUMENTS, {})
+        arguments = by_name(op, args, kwargs) | node.meta.get(EXTRA_ARGUMENTS, {})
         traced = node.meta.get("val")
         try:
             if name.startswith("_foreach_"):
                 return self._lower_each(name.removeprefix("_foreach_"), arguments, traced)
             if not isinstance(traced, list | tuple):
                 return self.lower_call(name, arguments, [traced], is_view(op))[0]
-            wanted = [result if _is_used(node, k) else None for k, result in enumerate(traced)]
+            wanted = [result if wants_all or is_result_used(node, k) else None for k, result in enumerate(traced)]
             return self.lower_call(name, arguments, wanted, is_view(op))
         except UnknownSizeError as error:
             raise NotLoweredError(str(error)) from None
@@ -94,13 +93,15 @@ class Operators:
         shape, strides = self._values.sizes.of_all(result.shape), self._values.sizes.of_all(result.stride())
         if base is not None:
             self._values.offset_from(base, result)
-            if result.dtype != base.traced.dtype:
-                raise NotLoweredError("the view changes the type")
+            if result.itemsize != base.traced.itemsize:
+                raise NotLoweredError("the view changes the elements' width")
         elif 0 not in shape and any(stride == 0 and size != 1 for size, stride in zip(shape, strides, strict=True)):
             raise NotLoweredError("the result's elements overlap")
         return result.dtype, shape
 
     def _whole_storage(self, base: TensorValue, arguments: dict[str, Any], result: torch.Tensor) -> dict[str, Any]:
+        if result.dtype != base.traced.dtype:
+            raise NotLoweredError("the storage has another type")
         if arguments["storage_offset"] is not None and base.held is base.node:
             raise NotLoweredError("the offset counts from the start of a storage that PyTorch laid out")
         return {
@@ -122,11 +123,7 @@ class Operators:
         return lowered
 
 
-def _by_name(op: eager.OpOverload, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
+def by_name(op: eager.OpOverload, args: Any, kwargs: dict[str, Any]) -> dict[str, Any]:
     parameters = eager.schema_of(op).arguments
     defaults = {parameter.name: parameter.default_value for parameter in parameters}
     return defaults | {parameter.name: value for parameter, value in zip(parameters, args, strict=False)} | kwargs
-
-
-def _is_used(node: FxNode, position: int) -> bool:
-    return any(user.target is not operator.getitem or user.args[1] == position for user in node.users)

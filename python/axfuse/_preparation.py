@@ -4,7 +4,7 @@ import torch
 from torch.fx import Graph
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
-from axfuse._complex import split_complex_products
+from axfuse._complex import split_complex_numbers
 from axfuse._editing import EXTRA_ARGUMENTS
 from axfuse._targets import Options, Target, target_for
 
@@ -14,7 +14,7 @@ aten = torch.ops.aten
 def prepare(graph: Graph, options: Options) -> Target:
     """Returns the target that the graph is now ready for."""
     target = target_for(graph, options)
-    split_complex_products(graph, target)
+    split_complex_numbers(graph, target)
     _note_gaps_in_bags(graph)
     return target
 

@@ -65,7 +65,8 @@ class Sizes:
         def all_safe(part: sympy.Expr) -> bool:
             return part in self._tensor_sizes or (is_safe(part) and all(map(all_safe, part.args)))
 
-        return all_safe(tracing.expression_of(number))
+        expression = tracing.expression_of(number)
+        return all_safe(expression) or all_safe(self._substituted(expression))
 
     def define_for_tensor(self, tensor: torch.Tensor) -> None:
         sizes: list[Dimension] = [*tensor.shape, *tensor.stride()]

@@ -13,6 +13,8 @@ from axfuse._sizes import Sizes
 from axfuse._targets import Target
 from axfuse._torch_private import eager
 
+_AS_TYPE = torch.ops.aten.view.dtype
+
 
 @dataclasses.dataclass(eq=False)
 class TensorValue:
@@ -84,8 +86,10 @@ class Values:
                 self._builder.mark_viewed(memory)
                 shape, offset = self.sizes.of_all(value.traced.shape), self.offset_from(value.base, value.traced)
                 geometry = (memory, tuple(shape), tuple(strides), offset)
-                kind = (value.traced.dtype, shape, strides)
-                value.held, _ = self._builder.external(eager.reinterpret, geometry, {}, kind, aliases=True)
+                stored, seen = ((dtype, shape, strides) for dtype in (value.base.traced.dtype, value.traced.dtype))
+                value.held, _ = self._builder.external(eager.reinterpret, geometry, {}, stored, aliases=True)
+                if seen[0] != stored[0]:
+                    value.held, _ = self._builder.external(_AS_TYPE, (value.held, seen[0]), {}, seen, aliases=True)
         return value.held if isinstance(value, TensorValue | Opaque) else value
 
 

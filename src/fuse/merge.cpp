@@ -82,6 +82,10 @@ std::optional<Member> merged(const Member& first, const Member& second, const st
   }
   if (second.nest.streams != 0 && spoils_streaming(first, second.nest.code.back().dtype, loops.costs))
     return std::nullopt;
+  // A transpose takes its rows a vector at a time, and would look each one up as often.
+  if (!loops.costs.accelerator && transposes(second) && !transposes(first) &&
+      std::ranges::count(first.nest.code, Instr::Kind::bound, &Instr::kind) > 1)
+    return std::nullopt;
   const auto writes_results = [&](const Member& member) {
     return !loops.costs.accelerator && std::ranges::any_of(member.nest.code, [&](const Instr& i) {
       return i.write == Write::stream || (i.assigns() && !loops.buffers[i.buffer].is_private());

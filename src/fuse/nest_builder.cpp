@@ -71,8 +71,10 @@ Ref NestBuilder::apply(Op op, std::vector<Ref> operands, DType dtype) {
   if (const std::optional<Ref> known = fold(op, operands, dtype)) return *known;
   if (const Instr& inner = nest_.code[operands[0]];
       op == Op::cast && inner.kind == Kind::apply && inner.op == Op::cast) {
-    // Every type holds 0 and 1.
-    if (const Ref source = inner.operands[0]; this->dtype(source) == DType::boolean) operands = {source};
+    // Every type holds 0 and 1, and every float each 8-bit integer.
+    const Ref source = inner.operands[0];
+    const bool is_exact = byte_size(this->dtype(source)) == 1 && is_float(inner.dtype) && is_float(dtype);
+    if (is_exact || this->dtype(source) == DType::boolean) operands = {source};
   }
   // Arithmetic on positions stays an index, so that a gather by `arange` is an ordinary access.
   const std::optional<Index> a = as_index(operands.front());

@@ -85,12 +85,6 @@ Size reaches(double share, const Buffer& result) {
   return min(floor_div(product(result.shape), std::max<int64_t>(least_elements, 1)), 1);
 }
 
-bool transposes(const Member& member) {
-  const std::vector<AxisId> order = memory_order(axis_ids(member.nest), member.streams);
-  return !order.empty() &&
-         std::ranges::any_of(member.streams, [&](const Stream& s) { return s.stride(order.back()) >= 16; });
-}
-
 /// Whether a nest works on short rows, most of which start within a cache line.
 bool splits_lines(const Member& member, DType result) {
   const int64_t row = member.unbroken_run(member.streams).value_or(0);
@@ -111,6 +105,12 @@ bool block_rows_start_lines(const Member& member, BufferId result, const Loops& 
 }
 
 }  // namespace
+
+bool transposes(const Member& member) {
+  const std::vector<AxisId> order = memory_order(axis_ids(member.nest), member.streams);
+  return !order.empty() &&
+         std::ranges::any_of(member.streams, [&](const Stream& s) { return s.stride(order.back()) >= 16; });
+}
 
 bool rows_start_lines(const Nest& nest, const Instr& store) {
   const Index& index = store.indices[0];

@@ -27,4 +27,7 @@ void stage_scattered_results(Group& group, const std::vector<BufferId>& results,
 /// Whether a streaming copy must stay apart from the nest that feeds it, as that would fill lines a part at a time.
 [[nodiscard]] bool spoils_streaming(const Member& member, DType result, const Costs& costs);
 
+/// Whether a nest's innermost loop takes long strides through some buffer.
+[[nodiscard]] bool transposes(const Member& member);
+
 }  // namespace axfuse

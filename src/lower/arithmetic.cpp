@@ -1,5 +1,7 @@
 // Arithmetic, comparison, logic and selection.
 
+#include <bit>
+
 #include "ir/support.h"
 #include "lower/formulas.h"
 #include "lower/rules.h"
@@ -34,9 +36,21 @@ Tensor checked_divisor(Call& call, const Tensor& divisor) {
   return divisor;
 }
 
+/// If integers are divided by a power of two, its exponent. Rounding down is then a shift, as hashes and tilings need.
+std::optional<int> shift_for_divisor(Call& call) {
+  if (is_float(call.dtype()) || call.site().graph->processor == Processor::npu || !call.static_number("other") ||
+      !call.is_size("other"))
+    return std::nullopt;
+  const int64_t divisor = call.integer("other");
+  const auto bits = static_cast<uint64_t>(divisor);
+  return divisor > 0 && std::has_single_bit(bits) ? std::optional(std::countr_zero(bits)) : std::nullopt;
+}
+
 Tensor divide(Call& call, std::string_view rounding) {
   const Tensor a = call.input();
   const Tensor b = checked_divisor(call, unrounded(call, "other"));
+  if (const std::optional<int> bits = shift_for_divisor(call); bits && rounding == "floor")
+    return map(Op::shift_right, {a, a.like(int64_t{*bits})});
   if (rounding == "floor") return floor_divide(a, b);
   if (call.on_gpu() && is_float(a.dtype()) && call.is_by_value("other")) {
     if (rounding.empty()) return a * (1 / call.operand("other", DType::float64)).to(a.dtype());
@@ -49,7 +63,9 @@ Tensor divide(Call& call, std::string_view rounding) {
 
 Tensor remainder(Call& call) {
   const Tensor b = checked_divisor(call, call.input("other"));
+  if (shift_for_divisor(call)) return call.input() & (b - 1);
   const Tensor truncated = map(Op::rem, {call.input(), b});
+  if (call.static_number("other") >= 1) return where(truncated < 0, truncated + b, truncated);
   return where(ne(truncated, 0) & ne(truncated < 0, b < 0), truncated + b, truncated);
 }
 

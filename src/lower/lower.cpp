@@ -9,11 +9,11 @@ namespace {
 const std::map<std::string, Rule>& all_rules() {
   static const Rules rules = [] {
     Rules table;
-    for (const auto add :
-         {add_arithmetic_rules, add_math_rules, add_special_rules, add_scan_rules, add_activation_rules,
-          add_creation_rules, add_view_rules, add_assembly_rules, add_gather_rules, add_scatter_rules,
-          add_reduction_rules, add_normalization_rules, add_pooling_rules, add_embedding_bag_rules, add_product_rules,
-          add_convolution_rules, add_attention_rules, add_loss_rules}) {
+    for (const auto add : {add_arithmetic_rules, add_math_rules,          add_special_rules,   add_scan_rules,
+                           add_activation_rules, add_creation_rules,      add_view_rules,      add_assembly_rules,
+                           add_gather_rules,     add_scatter_rules,       add_reduction_rules, add_normalization_rules,
+                           add_pooling_rules,    add_embedding_bag_rules, add_product_rules,   add_convolution_rules,
+                           add_attention_rules,  add_loss_rules,          add_ranking_rules,   add_sampling_rules}) {
       add(table);
     }
     return table;

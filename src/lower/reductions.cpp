@@ -102,6 +102,20 @@ Tensor pairwise_distances(Call& call) {
   return norm(call, offsets, {offsets.rank() - 1}, call.real("p"));
 }
 
+Tensor is_in(Call& call) {
+  // Each element is compared with each candidate.
+  constexpr int64_t most_candidates = 256;
+  const std::string_view own = call.spelling({"elements", "element"});
+  const std::string_view others = call.spelling({"test_elements", "test_element"});
+  const DType type = call.common_type(own, others);
+  const Tensor x = call.operand(own, type).to(arithmetic_type(type));
+  const Tensor candidates = call.operand(others, type).to(arithmetic_type(type)).along(x.rank(), x.rank() + 1);
+  only_if(provably_le(candidates.size(x.rank()), most_candidates), "there may be many candidates");
+  only_if(!call.flag("assume_unique") && type != DType::boolean, "the elements are bool, or assumed to be unique");
+  const Tensor found = eq(x.unsqueeze(x.rank()), candidates).reduce(Op::max, {x.rank()});
+  return call.flag("invert") ? ~found : found;
+}
+
 Tensor log_sum_exp(Call& call) {
   const Tensor x = call.input();
   const std::vector<int> axes = reduced_axes(call);
@@ -142,6 +156,7 @@ void add_reduction_rules(Rules& rules) {
     const Tensor x = c.input();
     return x.view({{0, {1}}, {0, {1}}}, {min(x.size(0), x.size(1))}).sum({0});
   });
+  rules.add({"isin"}, is_in);
   rules.add({"logsumexp"}, log_sum_exp);
 }
 

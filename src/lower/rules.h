@@ -49,6 +49,8 @@ void add_view_rules(Rules& rules);
 void add_assembly_rules(Rules& rules);
 void add_gather_rules(Rules& rules);
 void add_scatter_rules(Rules& rules);
+void add_ranking_rules(Rules& rules);
+void add_sampling_rules(Rules& rules);
 void add_reduction_rules(Rules& rules);
 void add_normalization_rules(Rules& rules);
 void add_pooling_rules(Rules& rules);

@@ -191,6 +191,22 @@ Tensor embedding_backward(Call& call) {
   return sum_sorted(call, grad.like(0.0).expand(call.shape()), rows, grad);
 }
 
+/// Elements outside the range are counted in a bin of their own, which is then cut off.
+Tensor histogram(Call& call) {
+  const Tensor x = call.input().along(0, 1);
+  const double low = as_double(convert(call.real("min"), x.dtype()));
+  const double high = as_double(convert(call.real("max"), x.dtype()));
+  const int64_t bins = call.integer("bins");
+  only_if(is_for_cpu(x) && !is_half(call.dtype()), "only the CPU's wide floats");
+  only_if(low < high && bins > 0 && bins < INT32_MAX &&
+              (high - low) * static_cast<double>(bins) < largest_finite(x.dtype()),
+          "the range depends on the data, or is not finite");
+  const auto outside = static_cast<double>(bins);
+  const Tensor position = (x - low) * outside / (x.like(high) - low);
+  const Tensor bin = where((x >= low) & (x <= high), minimum(position.to(DType::int32), outside - 1), outside);
+  return count_arrivals({bins + 1}, along_one_axis(0, bin.to(DType::int64), false, x.shape())).slice(0, 0, bins);
+}
+
 }  // namespace
 
 void add_scatter_rules(Rules& rules) {
@@ -220,6 +236,7 @@ void add_scatter_rules(Rules& rules) {
     return scatter(flat, places, source, c.flag("accumulate") ? std::optional(Op::add) : std::nullopt)
         .reshape(c.shape());
   });
+  rules.add_real({"histc"}, histogram);
   rules.add({"embedding_dense_backward"}, embedding_backward);
 }
 

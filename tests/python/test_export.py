@@ -250,13 +250,13 @@ def test_operators_that_pytorch_runs_ignore_autocast_and_are_named_in_cpp():
     weight, x = randn(6, 6), randn(6, 6)
 
     def function(x):
-        return torch.linalg.solve(weight, x).sort(0, descending=True).values + torch.fft.rfft(x).abs().sum()
+        return torch.linalg.solve(weight, x).logcumsumexp(0) + torch.fft.rfft(x).abs().sum()
 
     program = saved_and_loaded(axfuse.export(function, x))
     with torch.autocast("cpu"):
         got = program(x)
     assert_close(got, function(x))
-    with pytest.raises(RuntimeError, match=r"needs PyTorch for .*aten::_fft_r2c.*aten::sort"):
+    with pytest.raises(RuntimeError, match=r"needs PyTorch for .*aten::_fft_r2c.*aten::.*logcumsumexp"):
         run_without_pytorch(program, [x], [])
 
 

@@ -68,7 +68,7 @@ def test_explain_gives_reasons_for_fallbacks_and_refusals():
         return y / y.sum()
 
     report = axfuse.explain(program, randn(600, 600))
-    assert [(f.operator, f.reason) for f in report.fallbacks] == [("aten.sort.default", "no lowering")]
+    assert [(f.operator, f.reason) for f in report.fallbacks] == [("aten.sort.default", "the rows may be long")]
     assert report.fallbacks[0].location.startswith("test_fusion.py:")
     (refusal,) = report.refusals
     assert [refusal.producer, refusal.consumer] == [kernel.name for kernel in report.kernels[-2:]]
@@ -208,6 +208,14 @@ def test_complex_products_as_pairs(program, dynamic):
     a, b = randn(5, 7, dtype=torch.complex128), randn(7, dtype=torch.complex128)
     check(program, a, b, fallbacks=None, dynamic=dynamic)
     check(program, a.requires_grad_(), b, fallbacks=None, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128], ids=str)
+def test_magnitudes_of_complex_numbers_fuse(dtype):
+    z = randn(9, 33, dtype=dtype)
+    z[0, :4] = torch.tensor([1e30 + 1e30j, 1e-30j, complex(torch.inf, torch.nan), 0])
+    check(lambda z: (z.abs().log(), z.t()[1:].abs()), z, fallbacks=["view_as_real", "t", "slice"])
+    check(lambda z: z[1:].conj().abs() ** 2, z.requires_grad_(), fallbacks=None)
 
 
 def test_complex_products_on_another_device_keep_their_strides():

@@ -154,6 +154,23 @@ def test_sparse_gradients():
     assert_close(got.to_dense(), want.to_dense())
 
 
+@pytest.mark.parametrize(
+    ("real", "word"), [(torch.float64, torch.int64), (torch.float32, torch.int32), (torch.bfloat16, torch.int16)]
+)
+def test_views_of_the_bits_fuse_and_alias(real, word):
+    def program(x, y):
+        y[1:].view(word).bitwise_and_(-16)
+        doubled = x * 2
+        return (x.view(word) + 1).view(real) - x, doubled, doubled.view(word).t()[1:], x[2].view(word).flip(0)
+
+    check(program, randn(5, 37).to(real), randn(9).to(real), exact=True)
+
+
+def test_strides_over_a_view_of_the_bits():
+    x = randn(6, 8)
+    check(lambda x: x.exp().view(torch.int32).as_strided((3, 2), (8, 2)) >> 12, x, fallbacks=["as_strided"])
+
+
 def test_other_types_and_lazy_views_run_in_pytorch():
     def program(z, x):
         return (z * x.exp()).abs() + z.conj().imag, x.view(torch.int16) + 1

@@ -19,6 +19,26 @@ def test_neighbouring_columns(dtype, options):
 
 
 @EVERY_WIDTH
+@pytest.mark.parametrize("dtype", TYPES, ids=str)
+def test_columns_read_backwards(dtype, options):
+    def program(*tables):
+        return [table.flip(0).t().contiguous() for table in tables], [table[:, -1].flip(0) for table in tables]
+
+    check(program, *(sample(dtype, 103, width) for width in (2, 3, 4)), exact=True, options=options)
+
+
+@EVERY_WIDTH
+def test_conditions_on_types_of_mixed_widths(options):
+    def program(x, wide, byte, ids):
+        some = (x > 0) & ~(wide <= 0) | (ids < 0) ^ (byte > 4) & ~(x >= 1)
+        return some, torch.where(some | x.isnan(), x, wide), (some & (ids == 1)).any(0), (~some).sum(1)
+
+    inputs = [sample(dtype, 9, 203) for dtype in (torch.float32, torch.float64, torch.uint8, torch.int64)]
+    inputs[0][:, ::5], inputs[1][:, ::3] = torch.nan, torch.nan
+    check(program, *inputs, exact=True, options=options)
+
+
+@EVERY_WIDTH
 def test_columns_that_are_written_leave_their_neighbours(options):
     def program(x, y):
         for k in (1, 2, 3, 5):

@@ -140,6 +140,18 @@ def test_python_integers_do_not_wrap():
     assert_same_run(torch.compile(program, backend="axfuse", dynamic=True), program, (randn(9), 3_000_001))
 
 
+def test_a_product_of_settings_sizes_a_tensor_in_the_kernel():
+    def program(labels, classes):
+        return labels.new_zeros(classes * classes).index_add(0, labels, labels)
+
+    compiled, labels = torch.compile(program, backend="axfuse", dynamic=True), randint(9, (50,))
+    for classes in (5, 7):
+        assert_same_run(compiled, program, (labels, classes))
+    with torch.profiler.profile() as profile:
+        compiled(labels, 5)
+    assert not [event.name for event in profile.events() if event.name.startswith("aten::")]
+
+
 def test_powers_of_sizes_do_not_wrap():
     assert torch.compile(lambda x: (x + 1, len(x) ** 4), backend="axfuse", dynamic=True)(randn(70_000))[1] == 70_000**4
 

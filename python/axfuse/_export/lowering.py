@@ -48,6 +48,7 @@ class _RecordingBuilder(Builder):
 class _Freezer(Walker):
     _builder: _RecordingBuilder
     _IS_GUARDED = False
+    _MAY_CALL_PYTHON = False
 
     def __init__(self, captured: Captured) -> None:
         options = Options(target="cpu", products=Products.ALWAYS)

@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "ir/support.h"
+#include "target/cpu/masks.h"
 #include "target/cpu/math_library.h"
 #include "target/cpu/sine.h"
 
@@ -317,6 +318,9 @@ Value* emit_op(CodeBuilder& code, Op op, const Values& operands, DType dtype, DT
     return code.CreateBitCast(operands[0], code.type_of(result, CodeBuilder::lanes_of(operands[0])));
   if (op == Op::narrow) return round_to_half(code, operands[0], result, true);
   if (op == Op::select) return code.CreateSelect(operands[0], operands[1], operands[2]);
+  if (dtype == DType::boolean && op == Op::ne) op = Op::bit_xor;
+  if (dtype == DType::boolean && contains(std::array{Op::bit_and, Op::bit_or, Op::bit_xor, Op::bit_not}, op))
+    return emit_logic(code, op, operands);
   return is_float(dtype) ? float_op(code, op, operands, dtype) : integer_op(code, op, operands, dtype);
 }
 

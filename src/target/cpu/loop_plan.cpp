@@ -16,6 +16,8 @@ namespace {
 constexpr int smallest_batch = 4;
 constexpr int fewest_lanes = 4;
 constexpr int long_chain = 36;
+/// Without mask registers, LLVM carries longer vectors of bools around a loop lane by lane.
+constexpr int most_bools = 32;
 
 class Planner {
  public:
@@ -187,6 +189,8 @@ class Planner {
       const bool waits_long = waits && machine_.vector_registers >= 32 && is_one_long_chain();
       const int vectors = row_of_totals || waits_long ? 8 : (waits ? 4 : 2);
       plan.lanes *= std::max(1, vectors * 4 / widest);
+      if (machine_.vector_bytes < 64 && contains(transformed(nest_.code, std::mem_fn(&Instr::dtype)), DType::boolean))
+        plan.lanes = std::min(plan.lanes, most_bools);
     }
     const auto needs_unrolling = [&](Ref ref) {
       return plan.patterns[ref] == Pattern::indexed && is_known_shuffle(nest_, ref, varies_, plan.vector_axis);

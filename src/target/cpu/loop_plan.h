@@ -75,7 +75,8 @@ struct LoopPlan {
 /// A stride this short is read as whole vectors and shuffled.
 inline constexpr int64_t shuffled_stride_limit = 4;
 [[nodiscard]] inline bool loads_by_shuffle(const Instr& access, const Size& stride) {
-  return !access.is_store() && provably_le(2, stride) && provably_le(stride, shuffled_stride_limit);
+  const int64_t distance = stride.is_static() ? std::abs(stride.constant()) : 0;
+  return !access.is_store() && distance >= 2 && distance <= shuffled_stride_limit;
 }
 
 }  // namespace axfuse::cpu

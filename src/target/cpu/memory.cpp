@@ -18,9 +18,9 @@ Value* lane_address(CodeBuilder& code, const Address& address, int k) {
 
 std::optional<int> short_stride(const Address& address) {
   const auto* stride = llvm::dyn_cast<llvm::ConstantInt>(address.stride);
-  if (address.extra != nullptr || stride == nullptr || stride->getZExtValue() > shuffled_stride_limit)
+  if (address.extra != nullptr || stride == nullptr || stride->getValue().abs().ugt(shuffled_stride_limit))
     return std::nullopt;
-  return static_cast<int>(stride->getZExtValue());
+  return static_cast<int>(stride->getSExtValue());
 }
 
 /// Whether the lanes' rows follow each other in memory, so that the block is one run.
@@ -69,14 +69,16 @@ Value* emit_load(CodeBuilder& code, const Address& address, const Lanes& lanes) 
     return code.where_active(lanes, code.pick(run, lanes.count, lanes.active - 1, -1), zeros);
   }
   if (const std::optional<int> stride = short_stride(address); stride && lanes.is_full()) {
-    // Two overlapping halves end exactly at the last element, and are whole vectors.
+    // Two overlapping halves end exactly at the highest element, and are whole vectors.
     const int half = lanes.count / 2;
-    const Lanes run = Lanes::all(half * *stride);
-    Value* late = code.element_address(lane_address(code, address, half), dtype, code.getInt64(1 - *stride));
-    const auto mask =
-        transformed(count_to(lanes.count), [&](int k) { return k * *stride + (k < half ? 0 : *stride - 1); });
-    Value* early = code.load(dtype, address.first, run);
-    return code.CreateShuffleVector(early, code.load(dtype, late, run), mask);
+    const int step = std::abs(*stride);
+    const Lanes run = Lanes::all(half * step);
+    Value* lowest = lane_address(code, address, *stride < 0 ? lanes.count - 1 : 0);
+    auto mask = transformed(count_to(lanes.count), [&](int k) { return k * step + (k < half ? 0 : step - 1); });
+    if (*stride < 0) std::ranges::reverse(mask);
+    Value* low = code.load(dtype, lowest, run);
+    Value* high = code.load(dtype, code.element_address(lowest, dtype, code.getInt64((half - 1) * step + 1)), run);
+    return code.CreateShuffleVector(low, high, mask);
   }
   if (address.table > 0 && lanes.count <= code.machine().lanes()) return code.pick(look_up(code, address), lanes.count);
   if (const auto offsets = known_offsets(address, lanes)) {

@@ -55,7 +55,7 @@ double access_cost(const Nest& nest, Ref ref, const LoopPlan& plan, const std::v
                    ? width
                    : std::max(transpose_cost, 2 * lanes / length(accesses));
       }
-      if (loads_by_shuffle(instr, stride)) return 2 * static_cast<double>(stride.constant());
+      if (loads_by_shuffle(instr, stride)) return 2 * std::abs(static_cast<double>(stride.constant()));
       // Elements in different cache lines also cost memory traffic.
       return lanes * (lane_cost + (std::abs(stride.hint()) >= 16 ? 1 : 0));
     default:
