@@ -45,6 +45,29 @@ def _group_norm(x: torch.Tensor, *rest: Any) -> Any:
     return y.contiguous(memory_format=layout), mean, inverse_std
 
 
+def _starts_passed(starts: torch.Tensor, count: int) -> torch.Tensor:
+    """For each of `count` positions, how many of the `starts` are at or before it."""
+    starts = starts.long()
+    return starts.new_zeros(count + 1).index_add(0, starts, torch.ones_like(starts)).cumsum(0)[:count]
+
+
+def _segment_gradient(
+    grad: torch.Tensor, _output: torch.Tensor, data: torch.Tensor, reduce: str, *, axis: int = 0, **given: Any
+) -> Any:
+    """Of a sum or a mean over runs of rows, as a gather that fuses."""
+    lengths, offsets = given.get("lengths"), given.get("offsets")
+    if not grad.is_cpu or axis != 0 or reduce not in ("sum", "mean") or statically_known_true(grad.numel() == 0):
+        return NotImplemented
+    if offsets is None:
+        offsets = torch.constant_pad_nd(lengths.cumsum(0), (1, 0))
+    count, per_row = data.size(0), (-1, *[1] * (grad.dim() - 1))
+    segment = _starts_passed(offsets.clamp(0, count), count) - 1
+    if reduce == "mean":
+        grad = grad / offsets.diff().view(per_row)
+    is_covered = (segment >= 0) & (segment < grad.size(0))
+    return torch.where(is_covered.view(per_row), grad.index_select(0, segment.clamp(0, grad.size(0) - 1)), 0)
+
+
 def _bag_gradient(grad: torch.Tensor, indices: torch.Tensor, offsets: torch.Tensor, *rest: Any) -> Any:
     """From the offsets alone, so that the forward need not keep PyTorch's record of the bags."""
     record, _, _, rows, scales, mode, sparse, weights = rest[:8]
@@ -54,8 +77,7 @@ def _bag_gradient(grad: torch.Tensor, indices: torch.Tensor, offsets: torch.Tens
     count, bags = indices.size(0), grad.size(0)
     if statically_known_true(bags == 0) or statically_known_true(count == 0):
         return NotImplemented
-    starts = offsets[1:bags].long()
-    bag = starts.new_zeros(count + 1).index_add(0, starts, torch.ones_like(starts)).cumsum(0)[:count]
+    bag = _starts_passed(offsets[1:bags], count)
     if mode == _MEAN:
         sizes = bag.new_zeros(bags).index_add(0, bag, (indices != padding).long())
         grad = grad * sizes.clamp(min=1).to(grad.dtype).reciprocal()[:, None]
@@ -73,4 +95,5 @@ def decompositions(training: bool) -> dict[Any, Callable[..., Any]]:
     rearranging = [aten.rot90, aten.block_diag, aten.im2col, aten.mvlgamma]
     table = tracing.get_decompositions([*rearranging, *tracing.DECOMPOSED])
     table |= {aten.native_dropout.default: _dropout, aten.native_group_norm.default: _group_norm}
-    return table | {tracing.LOG_SOFTMAX: _log_softmax, tracing.BAG_GRADIENT: _bag_gradient} if training else table
+    gradients = {tracing.BAG_GRADIENT: _bag_gradient, tracing.SEGMENT_GRADIENT: _segment_gradient}
+    return table | gradients | {tracing.LOG_SOFTMAX: _log_softmax} if training else table

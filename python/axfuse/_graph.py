@@ -22,7 +22,7 @@ from axfuse._recycling import shared_recycler
 from axfuse._report import Fallback, Report
 from axfuse._sizes import Sizes, UnknownSizeError
 from axfuse._targets import Options, Target
-from axfuse._torch_private import eager, masks, tracing
+from axfuse._torch_private import draws, eager, tracing
 from axfuse._values import Values
 from axfuse._versions import likely_versions
 
@@ -35,7 +35,9 @@ _FAST_BINDINGS: dict[Any, Callable[..., Any]] = {
     aten.addmm.default: torch.addmm,
     aten.baddbmm.default: torch.baddbmm,
     aten.convolution.default: torch.convolution,
-    aten.bernoulli.p: masks.bernoulli,
+    aten.bernoulli.p: draws.bernoulli,
+    aten.rand.default: draws.rand,
+    aten.rand_like.default: draws.rand_like,
 }
 _TORCH_FOLDER = os.path.dirname(torch.__file__) + os.sep
 

@@ -134,20 +134,26 @@ void bind_compiler(nb::module_& module) {
   module.def("ascend_prelude", &ascend::prelude);
 }
 
-void bind_random(nb::module_& module) {
+/// Binds a draw that fills `results`, steps the generator's `words`, and returns how many of those are then used.
+template <typename Element, typename Stored, typename... Parameters>
+void bind_draw(nb::module_& module, const char* name) {
   using Words = nb::ndarray<uint64_t, nb::shape<Twister::size>, nb::c_contig, nb::device::cpu>;
-  module.def(
-      "draw_mask",
-      [](const Words& words, int used, const nb::ndarray<bool, nb::c_contig, nb::device::cpu>& mask,
-         double probability) {
-        const nb::gil_scoped_release unlocked;
-        Twister twister{.used = used};
-        std::copy_n(words.data(), Twister::size, twister.words.begin());
-        twister.draw({reinterpret_cast<uint8_t*>(mask.data()), mask.size()}, probability);
-        std::ranges::copy(twister.words, words.data());
-        return twister.used;
-      },
-      "words"_a.noconvert(), "used"_a, "mask"_a.noconvert(), "probability"_a);
+  using Results = nb::ndarray<Element, nb::c_contig, nb::device::cpu>;
+  const auto draw = [](const Words& words, int used, const Results& results, Parameters... parameters) {
+    const nb::gil_scoped_release unlocked;
+    Twister twister{.used = used};
+    std::copy_n(words.data(), Twister::size, twister.words.begin());
+    twister.draw(std::span(reinterpret_cast<Stored*>(results.data()), results.size()), parameters...);
+    std::ranges::copy(twister.words, words.data());
+    return twister.used;
+  };
+  module.def(name, draw, "words"_a.noconvert(), "used"_a, "results"_a.noconvert(),
+             (std::ignore = Parameters{}, "probability"_a)...);
+}
+
+void bind_random(nb::module_& module) {
+  bind_draw<bool, uint8_t, double>(module, "draw_mask");
+  bind_draw<float, float>(module, "draw_fractions");
 }
 
 }  // namespace

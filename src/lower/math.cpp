@@ -75,6 +75,14 @@ Tensor logit(Call& call) {
   return log(x / (1 - x));
 }
 
+Tensor logit_backward(Call& call) {
+  const Tensor x = call.input();
+  const bool is_clamped = call.has("eps") && call.real("eps") >= 0;
+  const Tensor low = is_clamped ? call.parameter("eps") : x.like(0.0);
+  const double outside = is_clamped ? 0 : std::numeric_limits<double>::quiet_NaN();
+  return where((x < low) | (x > 1 - low), outside, call.input("grad_output") / (x * (1 - x)));
+}
+
 Tensor ldexp(Call& call) {
   only_if(call.dtype() != DType::float64 || is_float(call.tensor("other").dtype()), "the power of two may overflow");
   const bool whole = !is_float(call.tensor("other").dtype()) && is_float(call.tensor().dtype());
@@ -130,6 +138,7 @@ void add_math_rules(Rules& rules) {
   rules.add({"xlogy"}, [](Call& c) { return x_log_y(c, Op::log); });
   rules.add({"special_xlog1py"}, [](Call& c) { return x_log_y(c, Op::log1p); });
   rules.add({"logit"}, logit);
+  rules.add_real({"logit_backward"}, logit_backward);
   rules.add({"angle"}, [](Call& c) {
     const Tensor x = real_input(c);
     return where(is_nan(x), x, where(x < 0, std::numbers::pi, x.like(0.0)));

@@ -1,4 +1,4 @@
-// Softmax and the layer, group and batch norms, with their gradients.
+// Softmax and the layer, group, batch and weight norms, with their gradients.
 
 #include <cfloat>
 
@@ -240,6 +240,31 @@ Outputs batch_norm_backward(Call& call) {
   return {unscaled * norm.times_weight(call, inverse_std), products, grad.sum(norm.axes)};
 }
 
+/// The axes that a weight's direction is normalized over.
+Axes direction_axes(Call& call, const Tensor& direction, const Tensor& gain) {
+  const int kept = call.axis("dim", direction.rank());
+  only_if(direction.rank() > 1 && gain.shape() == with_size(Shape(direction.rank(), 1), kept, direction.size(kept)),
+          "the gain does not fit the weight");
+  return other_axes(direction.rank(), {kept});
+}
+
+Outputs weight_norm(Call& call) {
+  const Tensor direction = call.widened("v");
+  const Tensor gain = call.operand("g", direction.dtype());
+  const Tensor norm = sqrt((direction * direction).sum(direction_axes(call, direction, gain)));
+  return {direction * (gain / norm), norm};
+}
+
+Outputs weight_norm_backward(Call& call) {
+  const Tensor direction = call.widened("saved_v");
+  const auto input = [&](std::string_view name) { return call.operand(name, direction.dtype()); };
+  const Tensor norm = input("saved_norms");
+  const Tensor gain_gradient =
+      (input("grad_w") * direction).sum(direction_axes(call, direction, input("saved_g"))) / norm;
+  const Tensor scale = input("saved_g") / norm;
+  return {scale * input("grad_w") - scale * gain_gradient / norm * direction, gain_gradient};
+}
+
 }  // namespace
 
 void add_normalization_rules(Rules& rules) {
@@ -261,6 +286,8 @@ void add_normalization_rules(Rules& rules) {
                   "_native_batch_norm_legit_functional"},
                  batch_norm);
   rules.add_real({"native_batch_norm_backward"}, batch_norm_backward);
+  rules.add_real({"_weight_norm_interface"}, weight_norm);
+  rules.add_real({"_weight_norm_interface_backward"}, weight_norm_backward);
 }
 
 }  // namespace axfuse

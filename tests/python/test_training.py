@@ -11,7 +11,7 @@ import axfuse
 import pytest
 import torch
 import torch.nn.functional as F
-from axfuse._torch_private import masks
+from axfuse._torch_private import draws
 from support import assert_close, assert_same_run, check, on_gpu, run
 from torch import nn, randint, randn
 from torch.utils.checkpoint import checkpoint
@@ -30,6 +30,31 @@ def test_gradients_of_norms_and_losses(dynamic):
         ).softmax(-1) * x
 
     check(program, trained(9, 70, 96), trained(96), trained(96), randint(96, (9, 70)), cancels=True, dynamic=dynamic)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16], ids=str)
+@pytest.mark.parametrize(("dim", "gain"), [(0, (20, 1, 1)), (2, (1, 1, 7))])
+def test_gradients_of_a_weight_norm(dim, gain, dtype):
+    inputs = (randn(shape, dtype=dtype, requires_grad=True) for shape in ((20, 33, 7), gain))
+    check(lambda direction, gain: torch._weight_norm(direction, gain, dim), *inputs, cancels=True)
+
+
+@pytest.mark.parametrize("eps", [None, 0.2])
+def test_gradient_of_logit_at_and_past_its_ends(eps):
+    x = torch.cat([torch.tensor([-1, 0, 0.1, 0.2, 0.8, 1, 2]), torch.rand(50)])
+    check(lambda x: x.logit(eps), x.requires_grad_())
+
+
+@pytest.mark.cpu_only
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("reduce", ["sum", "mean"])
+def test_gradients_of_segments(reduce, dynamic):
+    def program(rows, scores, lengths, offsets):
+        by_lengths = torch.segment_reduce(rows, reduce, lengths=lengths, initial=1.5)
+        return by_lengths, torch.segment_reduce(scores, reduce, offsets=offsets, initial=0)
+
+    lengths, offsets = torch.tensor([0, 7, 0, 0, 30, 3, 0]), torch.tensor([2, 2, 9, 31, 31, 35], dtype=torch.int32)
+    check(program, trained(40, 3, 11), trained(40), lengths, offsets, dynamic=dynamic)
 
 
 def saved_bytes(program, *inputs):
@@ -199,13 +224,17 @@ def test_the_gradient_of_a_normalized_pair_does_not_cancel(normalize):
 
 @pytest.mark.cpu_only
 @pytest.mark.parametrize("drawn_before", [0, 1, 311, 312, 623])
-def test_large_dropout_masks_continue_the_generator_as_eager_mode_does(drawn_before):
+def test_large_draws_continue_the_generator_as_eager_mode_does(drawn_before):
     def program(x):
         first = torch.rand(drawn_before)
-        return first, F.dropout(x, 0.1), torch.randn(5), F.dropout(x[:3001], 0.75), torch.rand(700)
+        masked = F.dropout(x, 0.1), torch.randn(5), F.dropout(x[:3001], 0.75)
+        likes = x, x[:5000].view(50, 100).t(), x.double()
+        return first, masked, torch.rand(70, 71), [torch.rand_like(like) for like in likes], torch.rand(700)
 
-    assert masks._draws_as_pytorch()
-    check(program, torch.ones(100_003, requires_grad=True), fallbacks=["bernoulli", "rand", "randn"], exact=True)
+    assert draws._draws_masks_as_pytorch()
+    assert draws._draws_fractions_as_pytorch()
+    fallbacks = ["bernoulli", "rand", "rand_like", "randn"]
+    check(program, torch.ones(100_003, requires_grad=True), fallbacks=fallbacks, exact=True)
 
 
 @pytest.mark.cpu_only
@@ -215,7 +244,7 @@ def test_a_mask_is_exact_where_a_draw_equals_the_probability(position):
     torch.manual_seed(3)
     drawn = torch.rand(4096, dtype=torch.float64)[position].item()
     for probability in (drawn, math.nextafter(drawn, 1), 0.0, 1.0):
-        got, want = (torch.manual_seed(3) and draw(like, probability) for draw in (masks.bernoulli, torch.bernoulli))
+        got, want = (torch.manual_seed(3) and draw(like, probability) for draw in (draws.bernoulli, torch.bernoulli))
         assert got.equal(want)
 
 

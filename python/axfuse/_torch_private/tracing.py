@@ -31,6 +31,7 @@ DECOMPOSED = (aten._chunk_cat, aten._unsafe_masked_index, aten._unsafe_masked_in
 
 LOG_SOFTMAX = aten._log_softmax.default
 BAG_GRADIENT = aten._embedding_bag_backward.default
+SEGMENT_GRADIENT = aten._segment_reduce_backward.default
 
 FLOOR_DIVISIONS = (functions.FloorDiv,)
 REMAINDERS = (functions.Mod, functions.PythonMod, sympy.Mod)
