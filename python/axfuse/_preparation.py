@@ -1,11 +1,14 @@
 """Edits a traced graph once, before any of its versions is walked."""
 
+import functools
+import operator
+
 import torch
-from torch.fx import Graph
+from torch.fx import Graph, Node
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from axfuse._complex import split_complex_numbers
-from axfuse._editing import EXTRA_ARGUMENTS
+from axfuse._editing import EXTRA_ARGUMENTS, call_before
 from axfuse._targets import Options, Target, target_for
 
 aten = torch.ops.aten
@@ -16,6 +19,7 @@ def prepare(graph: Graph, options: Options) -> Target:
     target = target_for(graph, options)
     split_complex_numbers(graph, target)
     _note_gaps_in_bags(graph)
+    _divide_sizes_in_kernels(graph)
     return target
 
 
@@ -25,6 +29,22 @@ def _note_gaps_in_bags(graph: Graph) -> None:
         for bag in graph.find_nodes(op="call_function", target=op):
             floats = (value for source in bag.all_input_nodes if _is_float_tensor(value := source.meta.get("val")))
             bag.meta[EXTRA_ARGUMENTS] = {"has_gaps": not all(statically_known_true(t.stride(-1) == 1) for t in floats)}
+
+
+def _divide_sizes_in_kernels(graph: Graph) -> None:
+    """Resampling multiplies positions by a ratio of sizes. As a 0-d tensor, that needs no call to PyTorch."""
+    for ratio in graph.find_nodes(op="call_function", target=operator.truediv):
+        if not all(isinstance(n.meta.get("val") if isinstance(n, Node) else n, int | torch.SymInt) for n in ratio.args):
+            continue
+        for user in list(ratio.users):
+            if user.target is aten.mul.Tensor and user.args[1] is ratio and _is_wide_on_cpu(traced := user.meta["val"]):
+                call, wide = functools.partial(call_before, user), {"dtype": torch.float64, "device": traced.device}
+                quotient = call(aten.div.Tensor, *(call(aten.scalar_tensor.default, n, **wide) for n in ratio.args))
+                user.update_arg(1, call(aten._to_copy.default, quotient, dtype=traced.dtype))
+
+
+def _is_wide_on_cpu(traced: torch.Tensor) -> bool:
+    return traced.is_cpu and traced.dtype in (torch.float32, torch.float64)
 
 
 def _is_float_tensor(value: object) -> bool:

@@ -13,6 +13,9 @@ from torch.fx import Graph
 
 from axfuse._torch_private import tracing
 
+# Up to this, an inner axis is likely to count colours, coordinates or heads, and its loop to be unrolled.
+_SHORT_AXIS = 4
+
 
 @dataclasses.dataclass
 class Version:
@@ -24,7 +27,7 @@ class Version:
 
 def likely_versions(graph: Graph) -> list[Version]:
     """Each assumes more than the one before: the widths of the float matrices, then also their last axes and the
-    integers that shape tensors without being the size of an input."""
+    integers that shape tensors without being the size of an input, then also the short inner axes."""
     inputs = [node.meta.get("val") for node in graph.find_nodes(op="placeholder")]
     integers = {
         symbol: (position, number)
@@ -44,7 +47,9 @@ def likely_versions(graph: Graph) -> list[Version]:
     guards = [tracing.in_final_symbols(any_size, g) for g in tracing.guards_of(any_size) if isinstance(g, sympy.Eq)]
     equations = _zeros([guard for guard in guards if guard.free_symbols <= traced.keys()])
     versions = [Version({}, {})]
-    for fixed in (widths, widths | _symbols(t.shape[-1] for t in matrices) | settings):
+    likely = widths | _symbols(t.shape[-1] for t in matrices) | settings
+    inner = _symbols(size for t in given for size in t.shape[1:])
+    for fixed in (widths, likely, likely | {symbol for symbol in inner if traced.get(symbol, 0) <= _SHORT_AXIS}):
         values = {symbol: value for symbol, value in traced.items() if symbol in fixed}
         implied = _with_consequences({symbol: sympy.Integer(value) for symbol, value in values.items()}, equations)
         if values and implied != versions[-1].substitutions:

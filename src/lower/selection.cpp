@@ -23,30 +23,37 @@ std::vector<Coordinate> attach(const Selection& selection, std::vector<NodeId>& 
   return coordinates;
 }
 
-/// The elements of a vector, with any unit axes, that casts, adds to and multiplies positions. Empty for another one.
+/// The elements of a vector, with any unit axes, that casts positions and constants, adds, multiplies and divides them.
+/// Empty for another one.
 std::vector<Literal> values_of(const Graph& graph, NodeId id, int64_t count, int depth = 0) {
-  constexpr int depth_limit = 12;
+  constexpr int depth_limit = 16;
   const Node& node = graph[id];
-  if (const auto* fixed = node.as<Constant>())
-    return transformed(count_to(static_cast<int>(count)), [&](int) { return convert(fixed->value, node.dtype); });
+  if (const auto* fixed = node.as<Constant>()) return std::vector(count, convert(fixed->value, node.dtype));
+  if (depth > depth_limit || product(node.shape) != count) return {};
+  if (node.is<View>() && graph[node.operands[0]].shape.empty()) {
+    const std::vector<Literal> single = values_of(graph, node.operands[0], 1, depth + 1);
+    return single.empty() ? single : std::vector(count, single[0]);
+  }
   const int axis = position_of(node.shape, count);
-  if (depth > depth_limit || product(node.shape) != count || axis == length(node.shape)) return {};
-  const auto counts_up = [&](const Affine& at) { return at.offset == 0 && at.steps[axis] == 1; };
+  const auto counts_up = [&](const Affine& at) {
+    return axis < length(node.shape) && at.offset == 0 && at.steps[axis] == 1;
+  };
   if (const auto* iota = node.as<Iota>(); iota != nullptr && counts_up(iota->value))
     return transformed(count_to(static_cast<int>(count)), [](int k) { return Literal(int64_t{k}); });
   if (const auto* view = node.as<View>(); view != nullptr && std::ranges::any_of(view->source, counts_up))
     return values_of(graph, node.operands[0], count, depth + 1);
   const auto* map = node.as<Map>();
-  if (map == nullptr || (map->op != Op::cast && (!is_float(node.dtype) || (map->op != Op::add && map->op != Op::mul))))
-    return {};
+  if (map == nullptr) return {};
+  const Op op = map->op;
+  if (op != Op::cast && !(is_float(node.dtype) && contains(std::array{Op::add, Op::mul, Op::div}, op))) return {};
   std::vector<Literal> values = values_of(graph, node.operands[0], count, depth + 1);
-  const std::vector<Literal> others =
-      map->op == Op::cast ? values : values_of(graph, node.operands[1], count, depth + 1);
+  const std::vector<Literal> others = op == Op::cast ? values : values_of(graph, node.operands[1], count, depth + 1);
   if (values.empty() || others.empty()) return {};
   for (int64_t k = 0; k < count; ++k) {
     const double a = as_double(values[k]);
     const double b = as_double(others[k]);
-    values[k] = convert(map->op == Op::cast ? values[k] : (map->op == Op::add ? a + b : a * b), node.dtype);
+    values[k] =
+        convert(op == Op::cast ? values[k] : (op == Op::add ? a + b : (op == Op::mul ? a * b : a / b)), node.dtype);
   }
   return values;
 }

@@ -53,6 +53,15 @@ def test_likely_versions_learn_from_the_guards(monkeypatch):
     assert [value.as_coeff_Mul()[0] for value in found[0].substitutions.values() if not value.is_Integer] == [3]
 
 
+def test_short_inner_axes_get_a_version_of_their_own(monkeypatch):
+    found = []
+    monkeypatch.setattr(_graph, "likely_versions", lambda graph: found.extend(likely_versions(graph)) or found)
+    compiled = torch.compile(program := lambda x: x.softmax(1).mT.contiguous(), backend="axfuse", dynamic=True)
+    for shape in [(2, 3, 9, 11), (4, 3, 8, 11), (4, 5, 8, 11)]:
+        assert_same_run(compiled, program, (randn(shape),))
+    assert [sorted(version.integers.values()) for version in found] == [[11], [3, 11]]
+
+
 def test_the_width_of_an_image_with_channels_last_is_its_channels(monkeypatch):
     def program(x):
         return x.amax(1), F.max_pool2d(x, 2), F.avg_pool2d(x, 3, 2, 1)
@@ -171,8 +180,9 @@ def test_gradient_through_a_data_dependent_size():
         lambda x: F.interpolate(x, scale_factor=2),
         lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"),
         lambda x: F.interpolate(x, scale_factor=3, mode="bicubic"),
+        lambda x: F.interpolate(x, size=(x.size(3) + 2, x.size(3) * 3)),
     ],
-    ids=["nearest", "bilinear", "bicubic"],
+    ids=["nearest", "bilinear", "bicubic", "to a size"],
 )
 def test_resampling_of_any_height_and_width(resample):
     reports = axfuse.Report()

@@ -85,6 +85,7 @@ def test_cheap_values_are_recomputed_and_not_saved():
         lambda x, w, b: F.gelu(F.layer_norm(x, (12,), w, b)),
         lambda x, w, b: F.mish(F.layer_norm(x, (12, 12))) * w + b,
         lambda x, w, b: F.silu(F.group_norm(x, 3, w, b)),
+        lambda x, w, b: F.layer_norm(x * b, (12,)) * (1 + w) + F.group_norm(x, 2) * b,
         lambda x, w, b: F.silu(F.group_norm(x, 12, w)) * b,
     ],
 )
@@ -96,6 +97,7 @@ def test_a_norm_before_an_activation_saves_only_its_statistics():
     inputs = trained(5, 12, 100), trained(12), trained(100)
     assert saved_bytes(lambda x, w, _: F.silu(F.group_norm(x, 3, w)), *inputs) <= 2 * 5 * 12 * 4
     assert saved_bytes(lambda x, _, w: F.gelu(F.layer_norm(x, (100,), w)), *inputs) <= 2 * 5 * 12 * 4
+    assert saved_bytes(lambda x, _, w: F.layer_norm(x, (100,)) * (1 + w), *inputs) <= 2 * 5 * 12 * 4 + 100 * 4
 
 
 def test_dropout_gives_eager_values_for_a_seed():

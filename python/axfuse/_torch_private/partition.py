@@ -58,14 +58,16 @@ def _note_epsilons(joint: GraphModule) -> None:
 
 
 def _offer_to_recompute_norms(graph: Graph) -> None:
-    """Has an activation's gradient compute a norm's result again from what the norm's own gradient saves.
+    """Has the gradient of an activation or a product compute a norm's result again from what the norm's own saves.
 
-    The last bits may differ, so only smooth activations do.
+    The last bits may differ, so only smooth functions do.
     """
-    for gradient in (aten.gelu_backward.default, aten.silu_backward.default, aten.mish_backward.default):
+    smooth = (aten.gelu_backward.default, aten.silu_backward.default, aten.mish_backward.default, aten.mul.Tensor)
+    for gradient in smooth:
         for node in graph.find_nodes(op="call_function", target=gradient):
             result: Any = node.args[1]
-            if result.target is operator.getitem and result.args[1] == 0:
+            is_first_result = isinstance(result, Node) and result.target is operator.getitem and result.args[1] == 0
+            if is_first_result and node.meta.get("partitioner_tag") == "is_backward":
                 node.update_arg(1, _normalized_again(result.args[0], node) or result)
 
 
