@@ -21,6 +21,9 @@ Tensor matrix_product(Call& call, const Tensor& left, const Tensor& right) {
       provably_le(depth, short_sum) || provably_le(product(left.shape()) * right.size(rank - 1), few_products);
   const bool has_no_other_way =
       !is_float(left.dtype()) && call.site().graph->products.use == ProductPolicy::Use::always;
+  // BLAS does not round its products. So few cost nothing in float64, where they are exact too.
+  if (is_small && !provably_le(depth, short_sum) && left.dtype() == DType::float32 && is_for_cpu(left))
+    return elementwise_matrix_product(left.to(DType::float64), right.to(DType::float64)).to(DType::float32);
   if (is_small || has_no_other_way) return elementwise_matrix_product(left, right);
   only_if_generated(call, left.dtype(), left.size(rank - 2), matrix_product_has_advantage(left, right));
   return generated_matrix_product(left, right);

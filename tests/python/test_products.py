@@ -169,3 +169,9 @@ def test_filters_that_run_along_rows(groups, outputs, dtype):
     x, weight = torch.randn(2, groups, 9, 45).to(dtype), torch.randn(groups * outputs, 1, 3, 4).to(dtype)
     report = assert_generated(program, x, frozen=[weight, torch.randn(groups * outputs).to(dtype)]).report
     assert not any("contract" in kernel.listing for kernel in report.kernels)
+
+
+@pytest.mark.cpu_only
+def test_a_tiny_product_is_rounded_once():
+    a, b = torch.randn(9, 20), torch.randn(20, 13)
+    assert torch.compile(torch.mm, backend="axfuse")(a, b).equal((a.double() @ b.double()).float())

@@ -78,6 +78,16 @@ def test_cheap_values_are_recomputed_and_not_saved():
     assert saved_bytes(F.cross_entropy, trained(100, 999), randint(999, (100,))) <= 100 * 3 * 4
 
 
+@pytest.mark.cpu_only
+def test_gathered_rows_are_not_saved_beside_a_dropout():
+    def attend(x, score, edges):
+        src, dst = edges
+        weight = F.dropout((score.index_select(0, src) + score.index_select(0, dst)).sigmoid(), 0.1)
+        return torch.zeros_like(x).index_add(0, dst, x.index_select(0, src) * weight)
+
+    assert saved_bytes(attend, trained(100, 64), trained(100, 1), randint(100, (2, 5000))) <= 5000 * 5
+
+
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.parametrize(
     "program",
@@ -229,7 +239,7 @@ def test_the_gradient_of_a_normalized_pair_does_not_cancel(normalize):
 def test_large_draws_continue_the_generator_as_eager_mode_does(drawn_before):
     def program(x):
         first = torch.rand(drawn_before)
-        masked = F.dropout(x, 0.1), torch.randn(5), F.dropout(x[:3001], 0.75)
+        masked = F.dropout(x, 0.1), torch.randn(5), F.dropout(x[:3001], 0.75), F.alpha_dropout(x, 0.2, True) > 0
         likes = x, x[:5000].view(50, 100).t(), x.double()
         return first, masked, torch.rand(70, 71), [torch.rand_like(like) for like in likes], torch.rand(700)
 

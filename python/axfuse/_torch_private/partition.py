@@ -37,6 +37,8 @@ def cut_forward_from_backward(joint: GraphModule, *args: Any, **kwargs: Any) -> 
         mock.patch.object(partitioners, "get_default_op_list", return_value=ours),
         # On a GPU this gives checkpointed dropout a generator of its own, and so other values than eager mode's.
         torch._functorch.config.patch(graphsafe_rng_functionalization=False),
+        # It would save rows gathered for each edge of a graph because a dropout's draw comes before their use.
+        torch._functorch.config.patch(ban_recompute_used_far_apart=False),
     ):
         forward, backward = partitioners.min_cut_rematerialization_partition(joint, *args, **kwargs)
     _recompute_positions(forward, backward)
