@@ -83,6 +83,8 @@ Ref NestBuilder::apply(Op op, std::vector<Ref> operands, DType dtype) {
     if (op == Op::add) return index_value(*a + *b);
     if (op == Op::sub) return index_value(*a + *b * -1);
     if (op == Op::mul && b->terms.empty()) return index_value(*a * b->offset);
+    if (info(op).domain == Domain::compare && within(*a, INT32_MIN, INT32_MAX) && within(*b, INT32_MIN, INT32_MAX))
+      operands = {index_value(*a, DType::int32), index_value(*b, DType::int32)};
     if (op == Op::cast && dtype == DType::int32) return index_value(*a, dtype);
     if (op == Op::cast && is_float(dtype) && within(*a, INT32_MIN, INT32_MAX))
       operands = {index_value(*a, DType::int32)};

@@ -11,6 +11,7 @@ namespace {
 // Costs are in simple vector instructions for each element.
 constexpr double reading_cost = 3;  ///< of a value as large as the result
 constexpr double gather_cost = 4;   ///< on top of the read
+constexpr double rounding_cost = 4;  ///< to a 16-bit float
 constexpr double memory_cost = 48;  ///< of storing a value that would leave the cache
 constexpr double free_cost = 24;    ///< hidden behind the wait for memory
 constexpr double cached_bytes = 2 << 20;
@@ -188,6 +189,8 @@ class StoragePlanner {
       if (const auto* map = node.as<Map>())
         own.arithmetic = info(map->op).cost * (node.dtype == DType::float64 ? costs_.float64 : 1);
       if (node.is<Gather>()) own.arithmetic = gather_cost;
+      if (!costs_.accelerator && node.is<Map>() && node.as<Map>()->op == Op::cast && is_half(node.dtype))
+        own.arithmetic = rounding_cost;
       const double share = 1 / shared_by(node);
       for (int k = 0; k < length(node.operands); ++k) {
         const NodeId operand = node.operands[k];

@@ -172,6 +172,9 @@ class Planner {
     // What fills no whole vector would then run lane by lane.
     while (!regular && !extent.is_static() && plan.lanes > fewest_lanes && plan.lanes > extent.hint()) plan.lanes /= 2;
     if (plan.blocked_axis >= 0) return;
+    const auto totals = std::ranges::count_if(nest_.code, &Instr::reduces);
+    // A row of totals that spans the whole axis reads each index and each source row once.
+    const bool row_of_totals = regular && totals == 1 && role(plan.vector_axis) == Role::parallel && nest_.cost() <= 32;
     if (regular) {
       // Independent vectors overlap the latency of a total or of a long formula, as far as registers allow.
       int widest = 4;
@@ -180,12 +183,9 @@ class Planner {
             instr.reduces())
           widest = std::max(widest, byte_size(instr.dtype));
       }
-      const auto totals = std::ranges::count_if(nest_.code, &Instr::reduces);
       const auto steps = std::ranges::count(nest_.code, Op::fma, &Instr::op);
       const bool waits =
           (totals > 0 && totals <= 3 && nest_.cost() <= 64) || (totals <= 1 && steps >= 6 && nest_.cost() <= 256);
-      // A row of totals that spans the whole axis reads each index and each source row once.
-      const bool row_of_totals = totals == 1 && role(plan.vector_axis) == Role::parallel && nest_.cost() <= 32;
       const bool waits_long = waits && machine_.vector_registers >= 32 && is_one_long_chain();
       const int vectors = row_of_totals || waits_long ? 8 : (waits ? 4 : 2);
       plan.lanes *= std::max(1, vectors * 4 / widest);
@@ -197,7 +197,9 @@ class Planner {
     };
     if (std::ranges::any_of(count_to(length(nest_.code)), needs_unrolling))
       plan.lanes = std::max(plan.lanes, static_cast<int>(std::bit_floor<uint64_t>(extent.constant())));
-    while (plan.lanes > machine_.lanes() && plan.lanes > extent.hint()) plan.lanes /= 2;
+    // A row of totals may leave some of its registers unused, which spares a second pass over the indices.
+    const int64_t filled = row_of_totals && extent.is_static() ? 2 * extent.constant() - 1 : extent.hint();
+    while (plan.lanes > machine_.lanes() && plan.lanes > filled) plan.lanes /= 2;
     if (extent.is_static())
       plan.lanes =
           std::min(plan.lanes, static_cast<int>(std::bit_ceil<uint64_t>(std::min<int64_t>(extent.constant(), 1024))));
