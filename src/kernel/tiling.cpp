@@ -18,6 +18,9 @@ constexpr double light_cost = 24;
 constexpr int64_t work_per_nest = 512;
 /// Rows combined in registers before a partial result is touched. Half as many leave room for scratch values.
 constexpr int64_t shortest_reduced_tile = 8;
+/// Bags from several tables stay with each for long enough to find its rows and pages in the caches again.
+constexpr int64_t bag_tile_work = 512 * 1024;
+constexpr int64_t fewest_bag_tiles = 16;
 /// A running total is fastest with vectors across its rows.
 constexpr int64_t shortest_scanned_tile = 16;
 /// A scatter's destination rows stay in the second-level cache.
@@ -152,6 +155,10 @@ std::vector<Cut> choose_cuts(const Group& group, const std::vector<Nest>& flat, 
     shortest.back() = std::max(shortest.back(), std::min(shortest_scanned_tile, cuts.back().axis.extent.hint() / 2));
   Size room = floor_div(std::max(is_bursty(flat) ? bursty_tile_work : tile_work, work_per_nest * length(flat)),
                         max(work_per_point, 1));
+  if (!cuts.empty() && std::ranges::count_if(flat, [](const Nest& nest) { return nest.has(Role::ragged); }) > 1) {
+    const Size points = product(transformed(cuts, [](const Cut& cut) { return cut.axis.extent; }));
+    room = max(room, min(floor_div(bag_tile_work, max(work_per_point, 1)), floor_div(points, fewest_bag_tiles)));
+  }
   for (int k = length(cuts) - 1; k >= 0; --k) {
     const int64_t reserved = std::accumulate(shortest.begin(), shortest.begin() + k, int64_t{1}, std::multiplies());
     cuts[k].axis.tile = rounded_tile(max(floor_div(room, reserved), shortest[k]), cuts[k].axis.extent);
