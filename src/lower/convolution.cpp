@@ -16,6 +16,7 @@ constexpr int64_t pixels_for_large_kernel = 128;
 constexpr int64_t few_channels = 8;
 constexpr int64_t long_row = 16;
 constexpr double most_taps = 128;
+constexpr double most_trained_taps = 49;
 
 /// How windows move along one spatial axis.
 struct Stepping {
@@ -74,17 +75,23 @@ bool runs_along_rows(const Tensor& input, const Tensor& weight, const std::vecto
          (has_channels_first || weight.size(0).constant() < few_channels);
 }
 
-/// For such a convolution, the operands and the result have their channels first.
-Tensor along_rows(const Tensor& input, const Tensor& weight, const std::vector<Stepping>& axes) {
-  const int spatial = length(axes);
-  const DType type = arithmetic_type(input.dtype());
-  Tensor windows = input.to(type);
-  for (int k = 0; k < spatial; ++k) windows = with_borders(windows, k + 2, axes[k].before, axes[k].after, 0.0);
-  for (int k = 0; k < spatial; ++k) {
+/// The input as `[batch, channels, outputs..., taps...]`, in its arithmetic type and with no change of layout.
+Tensor windows_in_place(const Tensor& input, const std::vector<Stepping>& axes) {
+  Tensor windows = input.to(arithmetic_type(input.dtype()));
+  for (int k = 0; k < length(axes); ++k) windows = with_borders(windows, k + 2, axes[k].before, axes[k].after, 0.0);
+  for (int k = 0; k < length(axes); ++k) {
     Shape shape = with_size(windows.shape(), k + 2, axes[k].count);
     shape.push_back(axes[k].taps);
     windows = windows.view(window_map(windows.rank(), k + 2, axes[k].stride, axes[k].dilation), shape);
   }
+  return windows;
+}
+
+/// For a convolution that `runs_along_rows`, the operands and the result have their channels first.
+Tensor along_rows(const Tensor& input, const Tensor& weight, const std::vector<Stepping>& axes) {
+  const int spatial = length(axes);
+  const Tensor windows = windows_in_place(input, axes);
+  const DType type = windows.dtype();
   Shape filters = {input.size(1), floor_div(weight.size(0), input.size(1))};
   filters.resize(2 + spatial, 1);
   const Tensor terms = windows.unsqueeze(2) * regrouped(weight.to(type), 0, 2, filters);
@@ -134,18 +141,64 @@ Tensor transposed_convolution(const Tensor& x, const Tensor& filters, const std:
   return regrouped(result, spatial + 1, 2, {groups * columns});
 }
 
-std::vector<Stepping> steppings_of(Call& call, const Shape& filter) {
+std::vector<Stepping> steppings_of(Call& call, const Shape& filter, const Shape& result) {
   return transformed(count_to(length(filter) - 2), [&](int k) {
     const auto setting = [&](std::string_view name) {
       const std::vector<int64_t> given = call.integers(name);
       return given.at(std::min(k, length(given) - 1));
     };
-    const Stepping axis{filter[k + 2],       call.shape()[k + 2], setting("stride"),
-                        setting("dilation"), setting("padding"),  setting("padding")};
+    const Stepping axis{filter[k + 2],       result[k + 2],      setting("stride"),
+                        setting("dilation"), setting("padding"), setting("padding")};
     only_if(axis.stride > 0 && axis.dilation > 0 && setting("padding") >= 0, "a setting is out of range");
     call.expect_at_most(1, axis.count, "the input is smaller than the kernel");
     return axis;
   });
+}
+
+/// Whether each channel has one short filter of its own that moves a step at a time. Its gradients are then plain sums.
+bool is_plain_filter(Call& call, const std::vector<Stepping>& axes) {
+  const Tensor weight = call.tensor("weight");
+  const auto is_plain = [](const Stepping& axis) {
+    return axis.stride == 1 && provably_le(axis.before, (axis.taps - 1) * axis.dilation);
+  };
+  return !call.flag("transposed") && is_static(weight.shape()) && weight.size(1) == 1 &&
+         call.size("groups") == weight.size(0) && estimate(with_size(weight.shape(), 0, 1)) <= most_trained_taps &&
+         std::ranges::all_of(axes, is_plain);
+}
+
+bool has_channels_last(const Tensor& image) { return image.size(1) != 1 && image.seems_innermost(1); }
+
+Outputs filter_gradients(Call& call) {
+  call.ignore({"bias_sizes", "output_padding", "output_mask"});
+  const Tensor input = call.tensor("input");
+  const Tensor grad = call.widened("grad_output");
+  Tensor weight = call.tensor("weight");
+  only_if(input.rank() == weight.rank() && provably_le(1, product(grad.shape())),
+          "the input may be empty or unbatched");
+  const std::vector<Stepping> axes = steppings_of(call, weight.shape(), grad.shape());
+  only_if(is_plain_filter(call, axes), "it is not a short filter over one channel each");
+  only_if_generated(call, input.dtype(), product(grad.shape()), true);
+
+  const int spatial = length(axes);
+  std::vector<int> positions = axes_between(2, 2 + spatial);
+  positions.push_back(0);
+  Shape per_window = grad.shape();
+  per_window.resize(2 + 2 * spatial, 1);
+  const Tensor of_weight = (windows_in_place(input, axes) * grad.reshape(per_window)).sum(positions);
+
+  std::vector<Stepping> backwards = axes;
+  for (int k = 0; k < spatial; ++k) {
+    Stepping& axis = backwards[k];
+    axis.count = input.size(k + 2);
+    axis.before = axis.after = (axis.taps - 1) * axis.dilation - axis.before;
+    weight = weight.slice(k + 2, axis.taps - 1, axis.taps, -1);
+  }
+  const int last = grad.rank() - 1;
+  const Tensor of_input =
+      has_channels_last(input)
+          ? depthwise(call.tensor("grad_output").move_axis(1, last), weight, backwards).move_axis(last, 1)
+          : along_rows(grad, weight, backwards);
+  return {of_input, of_weight.reshape(weight.shape()), grad.sum(positions)};
 }
 
 Tensor convolution(Call& call) {
@@ -163,7 +216,7 @@ Tensor convolution(Call& call) {
           "the bias does not fit");
   const Size channels = is_transposed ? filter[0] : filter[1] * groups;
   call.expect_equal({input.size(1)}, {channels}, "the input's channels do not match the kernel's");
-  const std::vector<Stepping> axes = steppings_of(call, filter);
+  const std::vector<Stepping> axes = steppings_of(call, filter, call.shape());
   const std::vector<int64_t> extra = call.integers("output_padding");
   // Filling the last phase up with zero taps would turn an infinite input into NaN at places that it does not reach.
   const auto has_whole_phases = [&](const Stepping& axis) {
@@ -179,10 +232,12 @@ Tensor convolution(Call& call) {
   const ProductPolicy& policy = call.site().graph->products;
   // PyTorch's backward needs every input and result with its channels first, and the copies take all the gain.
   const bool trains = policy.use == ProductPolicy::Use::where_faster_in_training;
-  const bool by_rows = !is_transposed && runs_along_rows(input, weight, axes);
+  const bool has_own_gradient = trains && is_plain_filter(call, axes);
+  const bool by_rows =
+      has_own_gradient ? !has_channels_last(input) : !is_transposed && runs_along_rows(input, weight, axes);
   const bool library_has_units = filter[1] != 1 && policy.units_for(input.dtype()) != ProductPolicy::Units::none;
   const bool gains = !trains && !library_has_units && (!is_large_kernel || pixels.hint() >= pixels_for_large_kernel);
-  only_if_generated(call, input.dtype(), pixels, by_rows || gains);
+  only_if_generated(call, input.dtype(), pixels, by_rows || has_own_gradient || gains);
 
   const int last = input.rank() - 1;
   const Tensor x = input.expand(with_size(input.shape(), 1, channels));
@@ -195,6 +250,9 @@ Tensor convolution(Call& call) {
 
 }  // namespace
 
-void add_convolution_rules(Rules& rules) { rules.add({"convolution"}, convolution); }
+void add_convolution_rules(Rules& rules) {
+  rules.add({"convolution"}, convolution);
+  rules.add_real({"convolution_backward"}, filter_gradients);
+}
 
 }  // namespace axfuse

@@ -171,7 +171,30 @@ def test_filters_that_run_along_rows(groups, outputs, dtype):
     assert not any("contract" in kernel.listing for kernel in report.kernels)
 
 
-@pytest.mark.cpu_only
 def test_a_tiny_product_is_rounded_once():
     a, b = torch.randn(9, 20), torch.randn(20, 13)
     assert torch.compile(torch.mm, backend="axfuse")(a, b).equal((a.double() @ b.double()).float())
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "taps", "steps"),
+    [
+        ((3, 19, 50), (4,), {"padding": 3}),
+        ((2, 8, 40), (5,), {"padding": 1, "dilation": 3}),
+        ((2, 20, 13, 21), (3, 3), {"padding": (1, 0)}),
+        ((1, 1, 9, 30), (7, 7), {"padding": 3}),
+        ((2, 9, 4, 5, 6), (1, 2, 3), {}),
+    ],
+)
+def test_gradients_of_a_filter_for_each_channel(shape, taps, steps, channels_last):
+    def program(x, weight, bias):
+        return getattr(F, f"conv{len(taps)}d")(x, weight, bias, groups=shape[1], **steps).tanh()
+
+    x = torch.randn(shape).movedim(1, -1).contiguous().movedim(-1, 1) if channels_last else torch.randn(shape)
+    inputs = x, torch.randn(shape[1], 1, *taps) / 3, torch.randn(shape[1])
+    check(
+        program, *(t.requires_grad_() for t in inputs), cancels=True, fallbacks=None, options={"products": "generated"}
+    )
+    report = axfuse.explain(program, *inputs)
+    assert all("as fast" in fallback.reason for fallback in report.fallbacks), "only where nothing has been measured"
