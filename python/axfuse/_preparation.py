@@ -10,6 +10,7 @@ from torch.fx.experimental.symbolic_shapes import statically_known_true
 from axfuse._complex import split_complex_numbers
 from axfuse._editing import EXTRA_ARGUMENTS, call_before
 from axfuse._targets import Options, Target, target_for
+from axfuse._torch_private import tracing
 
 aten = torch.ops.aten
 
@@ -33,8 +34,19 @@ def _note_gaps_in_bags(graph: Graph) -> None:
 
 def _divide_sizes_in_kernels(graph: Graph) -> None:
     """Resampling multiplies positions by a ratio of sizes. As a 0-d tensor, that needs no call to PyTorch."""
-    for ratio in graph.find_nodes(op="call_function", target=operator.truediv):
-        if not all(isinstance(n.meta.get("val") if isinstance(n, Node) else n, int | torch.SymInt) for n in ratio.args):
+    ratios = graph.find_nodes(op="call_function", target=operator.truediv)
+    tensors = (value for node in graph.nodes if ratios and _is_float_tensor(value := node.meta.get("val")))
+    sizes = {tracing.expression_of(size) for t in tensors for size in t.shape if isinstance(size, torch.SymInt)}
+
+    def is_size(term: object) -> bool:
+        """Other integers may not fit in float64. With aligned corners, the sizes are one less."""
+        value = term.meta.get("val") if isinstance(term, Node) else term
+        if isinstance(value, torch.SymInt):
+            return not sizes.isdisjoint(tracing.expression_of(value) + more for more in (0, 1))
+        return isinstance(value, int) and value.bit_length() < 32
+
+    for ratio in ratios:
+        if not all(map(is_size, ratio.args)):
             continue
         for user in list(ratio.users):
             if user.target is aten.mul.Tensor and user.args[1] is ratio and _is_wide_on_cpu(traced := user.meta["val"]):

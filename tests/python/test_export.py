@@ -246,6 +246,14 @@ def test_an_integer_argument_may_vary():
     assert saved_and_loaded(program)(torch.ones(3), 7).tolist() == [7] * 3
 
 
+def test_a_saved_view_of_the_bits_keeps_its_type_and_memory():
+    def program(x):
+        return (doubled := x * 2), doubled.view(torch.int32)[1:], x.view(torch.int32) >> 23
+
+    x = randn(5, 6)
+    assert_same_run(saved_and_loaded(axfuse.export(program, (x,))), program, (x,), exact=True)
+
+
 def test_operators_that_pytorch_runs_ignore_autocast_and_are_named_in_cpp():
     weight, x = randn(6, 6), randn(6, 6)
 

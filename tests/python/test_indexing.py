@@ -255,6 +255,16 @@ def test_message_passing_allocates_nothing_of_edge_size():
     assert float(line.split()[-1]) <= 1.25
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_bags_from_several_tables_of_odd_widths(dynamic):
+    def program(ids, offsets, *tables):
+        return torch.cat([F.embedding_bag(ids[k], table, offsets, mode="sum") for k, table in enumerate(tables)], 1)
+
+    offsets = F.pad(randint(9000, (1500,)).sort().values, (1, 0))
+    tables = (whole(70, width) for width in (9, 24, 48, 50))
+    check(program, randint(70, (4, 9000)), offsets, *tables, exact=True, dynamic=dynamic)
+
+
 @pytest.mark.parametrize("mode", ["sum", "mean"])
 @pytest.mark.parametrize("dynamic", [False, True])
 @pytest.mark.cpu_only

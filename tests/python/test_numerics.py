@@ -36,6 +36,17 @@ def test_divisions_round_where_eager_does(dtype):
     check(program, divisors * torch.randint(1, 9, (2000,)), divisors, exact=True)
 
 
+@pytest.mark.parametrize("dtype", INTEGERS, ids=str)
+def test_integers_divided_by_constants(dtype):
+    def program(x):
+        divisors = 1, 2, 7, 64, limits.max // 2 + 1, limits.max
+        return [(x % by, x // by, x.div(by, rounding_mode="trunc")) for by in divisors], x.bfloat16().float()
+
+    limits = torch.iinfo(dtype)
+    ends = torch.tensor([limits.min, limits.min + 1, limits.max], dtype=dtype)
+    check(program, torch.cat([ends, torch.arange(-200, 200).to(dtype)]), exact=True)
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_reductions_over_any_axes(dtype):
     def program(x):

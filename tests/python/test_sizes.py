@@ -144,7 +144,7 @@ def test_a_symbolic_size_that_is_one_broadcasts():
 
 def test_python_integers_do_not_wrap():
     def program(x, n):
-        return x + n * n * n % 1000, (n * 6364136223846793005 + 1) % 1000003, x[: min(x.size(0), 2**64)] * 2
+        return x + n * n * n % 1000, (n * 6364136223846793005 + 1) % 1000003, x[: min(x.size(0), 2**64)] * (n**4 / 7)
 
     assert_same_run(torch.compile(program, backend="axfuse", dynamic=True), program, (randn(9), 3_000_001))
 
@@ -181,8 +181,9 @@ def test_gradient_through_a_data_dependent_size():
         lambda x: F.interpolate(x, scale_factor=2, mode="bilinear"),
         lambda x: F.interpolate(x, scale_factor=3, mode="bicubic"),
         lambda x: F.interpolate(x, size=(x.size(3) + 2, x.size(3) * 3)),
+        lambda x: F.interpolate(x, size=(x.size(3) + 2, 9), mode="bilinear", align_corners=True),
     ],
-    ids=["nearest", "bilinear", "bicubic", "to a size"],
+    ids=["nearest", "bilinear", "bicubic", "to a size", "with aligned corners"],
 )
 def test_resampling_of_any_height_and_width(resample):
     reports = axfuse.Report()
