@@ -14,7 +14,8 @@ namespace {
 Costs costs_of(const Target& target) {
   return std::visit(
       Overloaded{[](const cpu::Jit& jit) {
-                   return Costs{.block_lanes = jit.machine().lanes(), .streaming_traffic = jit.machine().streaming_traffic};
+                   return Costs{.block_lanes = jit.machine().lanes(),
+                                .streaming_traffic = jit.machine().streaming_traffic};
                  },
                  [](const cuda::Gpu&) { return cuda::costs; }, [](const ascend::Npu&) { return ascend::costs; }},
       target);

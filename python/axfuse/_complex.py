@@ -24,7 +24,8 @@ def split_complex_numbers(graph: Graph, target: Target) -> None:
 
 
 def _is_native(node: Node, target: Target) -> bool:
-    return node.meta["val"].device == target.device and target.compiler.is_native(node.meta["val"].dtype)
+    traced = node.meta["val"]
+    return traced.device == target.device and traced.layout == torch.strided and target.compiler.is_native(traced.dtype)
 
 
 def _split_products(graph: Graph, target: Target) -> None:

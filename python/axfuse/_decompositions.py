@@ -55,11 +55,10 @@ def _segment_gradient(
     grad: torch.Tensor, _output: torch.Tensor, data: torch.Tensor, reduce: str, *, axis: int = 0, **given: Any
 ) -> Any:
     """Of a sum or a mean over runs of rows, as a gather that fuses."""
-    lengths, offsets = given.get("lengths"), given.get("offsets")
     if not grad.is_cpu or axis != 0 or reduce not in ("sum", "mean") or statically_known_true(grad.numel() == 0):
         return NotImplemented
-    if offsets is None:
-        offsets = torch.constant_pad_nd(lengths.cumsum(0), (1, 0))
+    if (offsets := given.get("offsets")) is None:
+        offsets = torch.constant_pad_nd(given["lengths"].cumsum(0), (1, 0))
     count, per_row = data.size(0), (-1, *[1] * (grad.dim() - 1))
     segment = _starts_passed(offsets.clamp(0, count), count) - 1
     if reduce == "mean":
@@ -95,5 +94,8 @@ def decompositions(training: bool) -> dict[Any, Callable[..., Any]]:
     rearranging = [aten.rot90, aten.block_diag, aten.im2col, aten.mvlgamma]
     table = tracing.get_decompositions([*rearranging, *tracing.DECOMPOSED])
     table |= {aten.native_dropout.default: _dropout, aten.native_group_norm.default: _group_norm}
-    gradients = {tracing.BAG_GRADIENT: _bag_gradient, tracing.SEGMENT_GRADIENT: _segment_gradient}
-    return table | gradients | {tracing.LOG_SOFTMAX: _log_softmax} if training else table
+    if training:
+        table[tracing.LOG_SOFTMAX] = _log_softmax
+        table[tracing.BAG_GRADIENT] = _bag_gradient
+        table[tracing.SEGMENT_GRADIENT] = _segment_gradient
+    return table

@@ -9,11 +9,11 @@ namespace axfuse {
 namespace {
 
 // Costs are in simple vector instructions for each element.
-constexpr double reading_cost = 3;  ///< of a value as large as the result
-constexpr double gather_cost = 4;   ///< on top of the read
+constexpr double reading_cost = 3;   ///< of a value as large as the result
+constexpr double gather_cost = 4;    ///< on top of the read
 constexpr double rounding_cost = 4;  ///< to a 16-bit float
-constexpr double memory_cost = 48;  ///< of storing a value that would leave the cache
-constexpr double free_cost = 24;    ///< hidden behind the wait for memory
+constexpr double memory_cost = 48;   ///< of storing a value that would leave the cache
+constexpr double free_cost = 24;     ///< hidden behind the wait for memory
 constexpr double cached_bytes = 2 << 20;
 constexpr double long_row = 32;
 constexpr double wide_tile = 256;  ///< columns that a tile of a column reduction should have

@@ -87,7 +87,7 @@ Tensor windows_in_place(const Tensor& input, const std::vector<Stepping>& axes) 
   return windows;
 }
 
-/// For a convolution that `runs_along_rows`, the operands and the result have their channels first.
+/// Each result channel reads one input channel. The operands and the result have their channels first.
 Tensor along_rows(const Tensor& input, const Tensor& weight, const std::vector<Stepping>& axes) {
   const int spatial = length(axes);
   const Tensor windows = windows_in_place(input, axes);
@@ -230,7 +230,8 @@ Tensor convolution(Call& call) {
   const bool is_large_kernel =
       groups == 1 && product(filter) != filter[0] * filter[1] && estimate(filter) >= large_kernel;
   const ProductPolicy& policy = call.site().graph->products;
-  // PyTorch's backward needs every input and result with its channels first, and the copies take all the gain.
+  // Where PyTorch runs the backward, it needs every input and result with its channels first, and the copies take all
+  // the gain.
   const bool trains = policy.use == ProductPolicy::Use::where_faster_in_training;
   const bool has_own_gradient = trains && is_plain_filter(call, axes);
   const bool by_rows =

@@ -9,10 +9,10 @@
 namespace axfuse {
 namespace {
 
-/// Each pair of a row's elements is compared, which beats sorting up to about this many bytes, and selecting up to half.
+/// In bytes. Up to about these lengths, comparing each pair of elements beats sorting and selecting.
 constexpr int64_t longest_sorted_row = 256;
 constexpr int64_t longest_selected_row = longest_sorted_row / 2;
-/// Each place takes a pass over the row. PyTorch has a fast way only for rows that are 64 times as long as their places.
+/// Each place takes a pass over the row. PyTorch is fast only on long rows, which have many elements for each place.
 constexpr int64_t most_places = 16;
 constexpr int64_t most_places_of_long_row = 8;
 constexpr int64_t long_row_factor = 64;
@@ -38,7 +38,9 @@ struct Rows {
   [[nodiscard]] Tensor positions() const { return axfuse::positions(x.site(), x.shape(), axis).to(DType::int32); }
 
   /// Where each row has its one true element.
-  [[nodiscard]] Tensor position_of(const Tensor& hit) const { return where(hit, positions(), 0).reduce(Op::max, {axis}); }
+  [[nodiscard]] Tensor position_of(const Tensor& hit) const {
+    return where(hit, positions(), 0).reduce(Op::max, {axis});
+  }
 
   [[nodiscard]] Tensor count(const Tensor& hit) const { return hit.to(DType::int32).sum({axis}); }
 
@@ -67,8 +69,7 @@ Tensor ranks(const Rows& rows, bool descending, int64_t longest_row) {
 
 /// PyTorch does not say how it orders equal elements, so the caller has it redo the rows whose indices are -1.
 void expect_marks(Call& call, const Rows& rows, double fewest) {
-  only_if(call.flag("marks_ties") && is_float(rows.x.dtype()) && estimate(rows.x.shape()) >= fewest,
-          ties_are_pytorchs);
+  only_if(call.flag("marks_ties") && is_float(rows.x.dtype()) && estimate(rows.x.shape()) >= fewest, ties_are_pytorchs);
 }
 
 Outputs sort(Call& call) {
@@ -76,7 +77,9 @@ Outputs sort(Call& call) {
   const bool descending = call.flag("descending");
   const Tensor places = ranks(rows, descending, longest_sorted_row).to(DType::int64);
   const Selection sorted = along_one_axis(rows.axis, places, false, places.shape());
-  const auto in_order = [&](const Tensor& x) { return scatter(x.like(0.0).expand(x.shape()), sorted, x, std::nullopt); };
+  const auto in_order = [&](const Tensor& x) {
+    return scatter(x.like(0.0).expand(x.shape()), sorted, x, std::nullopt);
+  };
   const Tensor values = in_order(rows.x);
   const Tensor indices = in_order(rows.positions());
   if (call.flag("stable") || !call.wants(1)) return {values, indices};
@@ -100,8 +103,8 @@ Outputs median(Call& call, bool skips_nans) {
   const Tensor width = scalar(call.site(), rows.width(), DType::int32);
   const Tensor numbers = is_float(rows.x.dtype()) ? rows.count(~is_nan(rows.x)) : width;
   const auto middle = [](const Tensor& count) { return map(Op::shift_right, {count - 1, 1}); };
-  return element_of_rank(rows, skips_nans ? middle(where(numbers > 0, numbers, width))
-                                          : where(numbers < width, numbers, middle(width)));
+  return element_of_rank(
+      rows, skips_nans ? middle(where(numbers > 0, numbers, width)) : where(numbers < width, numbers, middle(width)));
 }
 
 Outputs kth_value(Call& call) {

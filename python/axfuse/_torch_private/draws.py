@@ -1,4 +1,4 @@
-"""Draws masks and uniform values several times faster than PyTorch does, from its own generator and with its own values."""
+"""Draws masks and uniform values faster than PyTorch does, from its own generator and with its own values."""
 
 import functools
 import math
