@@ -7,6 +7,7 @@
 #include "ir/support.h"
 #include "kernel/functions.h"
 #include "kernel/math.h"
+#include "kernel/rounding.h"
 
 namespace axfuse {
 namespace {
@@ -72,8 +73,8 @@ Schedule schedule(const Partition& partition, const Graph& graph, Loops& loops) 
       for (SweepDraft& draft : *kernel) drafts.push_back(&draft);
     }
   }
-  result.functions =
-      transformed(extract_functions(drafts, symbols), [](const Nest& nest) { return inline_math(nest); });
+  result.functions = transformed(extract_functions(drafts, symbols),
+                                 [](const Nest& nest) { return inline_math(shorten_roundings(nest)); });
   for (auto& step : steps) {
     std::visit(Overloaded{[&](HostCall call) { result.steps.emplace_back(call); },
                           [&](std::vector<SweepDraft>& kernel) {

@@ -190,21 +190,6 @@ class Expander {
   NestBuilder& builder_;
 };
 
-/// Which values can be no NaN with more bits than bfloat16 has. Hardware arithmetic hands on an operand's NaN or makes
-/// the default one, which has none.
-std::vector<bool> has_only_short_nans(const Nest& nest) {
-  std::vector<bool> short_nans;
-  for (const Instr& instr : nest.code) {
-    const bool in_hardware = instr.kind == Instr::Kind::apply && instr.op != Op::bitcast && instr.op != Op::rem &&
-                             (info(instr.op).domain != Domain::library || instr.op == Op::exp);
-    const bool is_number = instr.kind == Instr::Kind::literal && !std::isnan(as_double(instr.literal));
-    short_nans.push_back(
-        !is_float(instr.dtype) || instr.dtype == DType::bfloat16 || is_number ||
-        (in_hardware && std::ranges::all_of(instr.operands, [&](Ref ref) { return short_nans[ref]; })));
-  }
-  return short_nans;
-}
-
 /// 1 if a float is evidently never negative, -1 if never positive, and otherwise 0. It may be NaN.
 std::vector<int> evident_signs(const Nest& nest) {
   std::vector<int> signs;
@@ -245,7 +230,6 @@ std::optional<Ref> power_beside_one(const Nest& nest, const Instr& sum) {
 }  // namespace
 
 Nest inline_math(const Nest& nest, std::initializer_list<Op> built_in) {
-  const std::vector<bool> short_nans = has_only_short_nans(nest);
   const std::vector<int> signs = evident_signs(nest);
   std::vector<int> readers(nest.code.size());
   for (const Instr& instr : nest.code) {
@@ -253,10 +237,6 @@ Nest inline_math(const Nest& nest, std::initializer_list<Op> built_in) {
   }
   std::map<Ref, Ref> exponents;  ///< the new operand of each old `exp`
   return rewritten(nest, [&](NestBuilder& builder, Instr& instr, Ref old) -> std::optional<Ref> {
-    if (instr.kind == Instr::Kind::apply && instr.op == Op::cast && instr.dtype == DType::bfloat16 &&
-        builder.dtype(instr.operands[0]) == DType::float32 && short_nans[nest.code[old].operands[0]]) {
-      instr.op = Op::narrow;
-    }
     if (instr.kind != Instr::Kind::apply || instr.dtype != DType::float32 || contains(built_in, instr.op))
       return std::nullopt;
     Expander expander(builder);

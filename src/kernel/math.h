@@ -8,8 +8,7 @@ namespace axfuse {
 inline constexpr double rounder = 0x1.8p23;
 
 /// Replaces float32 `exp`, `expm1`, `log`, `log1p`, `tanh`, `erf` and fixed fractional powers by branch-free arithmetic
-/// that any target can vectorise, and casts to bfloat16 by `narrow` where that is the same. The functions that the
-/// target has `built_in` stay.
+/// that any target can vectorise. The functions that the target has `built_in` stay.
 [[nodiscard]] Nest inline_math(const Nest& nest, std::initializer_list<Op> built_in = {});
 
 }  // namespace axfuse

@@ -71,7 +71,7 @@ class Legalizer {
   Ref apply(const Instr& instr) {
     if (instr.op == Op::bitcast) return to(instr.dtype, instr.operands[0], Op::bitcast);
     const std::vector<Ref> wide = transformed(instr.operands, [&](Ref operand) { return widened(operand); });
-    if (instr.op == Op::cast || instr.op == Op::narrow) return cast(wide[0], instr.dtype);
+    if (instr.op == Op::cast) return cast(wide[0], instr.dtype);
     if (instr.op == Op::select) return narrowed(op(Op::select, wide), instr.dtype);
     if (instr.op == Op::ne) return narrowed(negation(op(Op::eq, wide)), instr.dtype);
     if (is_float(builder_.dtype(wide[0]))) return narrowed(on_floats(instr.op, wide), instr.dtype);

@@ -40,7 +40,7 @@ std::string op_text(Op op, const std::vector<std::string>& operands, DType dtype
   };
   switch (op) {
       // clang-format off
-    case Op::cast: case Op::narrow: return cast_text(operands[0], dtype, result);
+    case Op::cast: return cast_text(operands[0], dtype, result);
     case Op::bitcast: return call(fmt::format("bitcast<{}>", type_name(result)));
     case Op::select: return fmt::format("{} ? {} : {}", operands[0], operands[1], operands[2]);
     case Op::eq: return infix("==");
