@@ -30,7 +30,8 @@ find_package(nlohmann_json 3.9 REQUIRED)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/src/(api/|bindings/|trace/|target/cpu/|target/object_cache)")
 # The only files with loops that the C++ compiler has to vectorise.
-set_source_files_properties(src/runtime/router.cpp src/runtime/twister.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(src/runtime/router.cpp src/runtime/twister.cpp
+                            PROPERTIES COMPILE_OPTIONS -O3 SKIP_PRECOMPILE_HEADERS ON)
 file(GLOB cpu_sources CONFIGURE_DEPENDS src/target/cpu/*.cpp src/target/object_cache.cpp)
 
 add_library(axfuse_headers INTERFACE)
