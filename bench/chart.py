@@ -9,9 +9,9 @@ WIDTH, LABEL_WIDTH, ROW_HEIGHT, MARGIN = 800, 350, 28, 12
 HEADLINES = [
     ("PyTorch Geometric models, in inference", 7.0),
     ("Whole text, image, graph and ranking models", 2.7),
-    ("Large model fragments", 3.3),
-    ("Large fragments that nothing was tuned on", 3.8),
-    ("Small fragments, against Inductor alone", 2.1),
+    ("Large model fragments", 3.4),
+    ("Large fragments that nothing was tuned on", 3.4),
+    ("Small fragments, against Inductor alone", 2.2),
     ("Large eager scatters, against eager mode (Zen 5)", 3.3),
 ]
 
