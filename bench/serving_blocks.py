@@ -1,4 +1,4 @@
-"""Fragments around operators that rank, sample or draw, and around many small tables and filters."""
+"""Fragments around operators that rank or sample, and around many small tables and filters."""
 
 import math
 

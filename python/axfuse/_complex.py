@@ -18,20 +18,15 @@ def split_complex_numbers(graph: Graph, target: Target) -> None:
     _split_products(graph, target)
     for magnitude in graph.find_nodes(op="call_function", target=aten.abs.default):
         (number,) = magnitude.all_input_nodes
-        if number.meta["val"].is_complex() and _is_native(magnitude, target):
+        if number.meta["val"].is_complex() and target.is_native(magnitude.meta["val"]):
             call = functools.partial(call_before, magnitude)
             _replace(magnitude, call(aten.hypot.default, *_parts(number, call)))
-
-
-def _is_native(node: Node, target: Target) -> bool:
-    traced = node.meta["val"]
-    return traced.device == target.device and traced.layout == torch.strided and target.compiler.is_native(traced.dtype)
 
 
 def _split_products(graph: Graph, target: Target) -> None:
     for view in graph.find_nodes(op="call_function", target=aten.view_as_real.default):
         (product,) = view.all_input_nodes
-        if not _is_native(view, target) or not _can_split(product):
+        if not target.is_native(view.meta["val"]) or not _can_split(product):
             continue
         call, factors = functools.partial(call_before, product), product.all_input_nodes
         (a, b), (c, d) = _parts(factors[0], call), _parts(factors[-1], call)

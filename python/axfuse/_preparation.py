@@ -34,8 +34,9 @@ def _note_gaps_in_bags(graph: Graph) -> None:
 
 def _divide_sizes_in_kernels(graph: Graph) -> None:
     """Resampling multiplies positions by a ratio of sizes. As a 0-d tensor, that needs no call to PyTorch."""
-    ratios = graph.find_nodes(op="call_function", target=operator.truediv)
-    tensors = (value for node in graph.nodes if ratios and _is_float_tensor(value := node.meta.get("val")))
+    if not (ratios := graph.find_nodes(op="call_function", target=operator.truediv)):
+        return
+    tensors = (value for node in graph.nodes if _is_float_tensor(value := node.meta.get("val")))
     sizes = {tracing.expression_of(size) for t in tensors for size in t.shape if isinstance(size, torch.SymInt)}
 
     def is_size(term: object) -> bool:

@@ -13,6 +13,7 @@ from torch.fx import Graph
 
 from axfuse import _ascend, _hooks
 from axfuse._native import Compiler, Products
+from axfuse._torch_private import eager
 
 _CPU = torch.device("cpu")
 _PRODUCTS = {"auto": Products.WHERE_FASTER, "generated": Products.ALWAYS, "pytorch": Products.NEVER}
@@ -62,6 +63,13 @@ class Target:
 
     device: torch.device
     compiler: Compiler
+
+    def is_native(self, traced: object) -> bool:
+        """Whether it is a tensor that kernels can read and write."""
+        return isinstance(traced, torch.Tensor) and traced.device == self.device and self.is_plain(traced)
+
+    def is_plain(self, traced: torch.Tensor) -> bool:
+        return self.compiler.is_native(traced.dtype) and eager.is_plain_memory(traced)
 
 
 def target_for(graph: Graph, options: Options) -> Target:

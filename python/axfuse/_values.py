@@ -1,6 +1,7 @@
 """The values of an FX graph while it is handed over, and how they reach PyTorch when it needs them."""
 
 import dataclasses
+import functools
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -42,15 +43,14 @@ class Values:
         self.sizes = sizes
 
     def is_native(self, traced: object) -> bool:
-        return isinstance(traced, torch.Tensor) and traced.device == self._target.device and self._is_plain(traced)
-
-    def _is_plain(self, traced: torch.Tensor) -> bool:
-        return self._target.compiler.is_native(traced.dtype) and eager.is_plain_memory(traced)
+        return self._target.is_native(traced)
 
     def as_number(self, value: Opaque) -> HostNumber | None:
         """A 0-d CPU tensor as an argument of GPU kernels. Tracing makes one of each Python float that varies."""
         traced = value.traced
-        if not (isinstance(traced, torch.Tensor) and traced.is_cpu and traced.dim() == 0 and self._is_plain(traced)):
+        if not (
+            isinstance(traced, torch.Tensor) and traced.is_cpu and traced.dim() == 0 and self._target.is_plain(traced)
+        ):
             return None
         # Read for each use, since an operator in between may change it.
         bits = self._builder.symbol(0, None)
@@ -86,10 +86,11 @@ class Values:
                 self._builder.mark_viewed(memory)
                 shape, offset = self.sizes.of_all(value.traced.shape), self.offset_from(value.base, value.traced)
                 geometry = (memory, tuple(shape), tuple(strides), offset)
-                stored, seen = ((dtype, shape, strides) for dtype in (value.base.traced.dtype, value.traced.dtype))
-                value.held, _ = self._builder.external(eager.reinterpret, geometry, {}, stored, aliases=True)
-                if seen[0] != stored[0]:
-                    value.held, _ = self._builder.external(_AS_TYPE, (value.held, seen[0]), {}, seen, aliases=True)
+                stored, seen = value.base.traced.dtype, value.traced.dtype
+                view = functools.partial(self._builder.external, aliases=True)
+                value.held, _ = view(eager.reinterpret, geometry, {}, (stored, shape, strides))
+                if seen != stored:
+                    value.held, _ = view(_AS_TYPE, (value.held, seen), {}, (seen, shape, strides))
         return value.held if isinstance(value, TensorValue | Opaque) else value
 
 

@@ -21,8 +21,8 @@ _Draw = Callable[..., int]
 
 def bernoulli(like: torch.Tensor, probability: float, **keywords: Any) -> torch.Tensor:
     """As `aten.bernoulli.p`."""
-    is_mask = like.is_cpu and not like.is_complex() and like.is_contiguous() and like.numel() >= _FEWEST
-    if is_mask and not keywords and 0 <= probability <= 1 and _draws_masks_as_pytorch():
+    fits = like.is_cpu and not like.is_complex() and like.is_contiguous() and like.numel() >= _FEWEST
+    if fits and not keywords and 0 <= probability <= 1 and _draws_masks_as_pytorch():
         mask = torch.empty_like(like, dtype=torch.bool)
         if _fill(draw_mask, torch.default_generator, mask, probability):
             return mask.to(like.dtype)
